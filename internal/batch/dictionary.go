@@ -1,0 +1,104 @@
+package batch
+
+import (
+	"slices"
+
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/array"
+	"github.com/apache/arrow/go/v17/arrow/memory"
+)
+
+// DictionaryID is equal for dictionaries that agree on every index both have,
+// so it can key what is computed once for each entry. It stays valid after they are released.
+type DictionaryID struct {
+	values *memory.Buffer
+	whole  arrow.ArrayData // stands in where there is no buffer of values
+	offset int
+}
+
+// IdentifyDictionary returns the identity of the dictionary behind a dictionary array.
+func IdentifyDictionary(column arrow.ArrayData) DictionaryID {
+	values := column.Dictionary()
+	if buffers := values.Buffers(); len(buffers) > 1 && buffers[1] != nil {
+		return DictionaryID{values: buffers[1], offset: values.Offset()}
+	}
+	return DictionaryID{whole: values}
+}
+
+// Indices returns the indices of a dictionary array, read-only, widened into *scratch if they are not int32.
+// Those of null rows are arbitrary.
+func Indices(column arrow.ArrayData, scratch *[]int32) []int32 {
+	switch column.DataType().(*arrow.DictionaryType).IndexType.ID() {
+	case arrow.INT32, arrow.UINT32:
+		return Values[int32](column)
+	case arrow.INT8, arrow.UINT8:
+		return widen(Values[uint8](column), scratch)
+	case arrow.INT16, arrow.UINT16:
+		return widen(Values[uint16](column), scratch)
+	}
+	return widen(Values[uint64](column), scratch)
+}
+
+func widen[T uint8 | uint16 | uint64](narrow []T, scratch *[]int32) []int32 {
+	wide := slices.Grow((*scratch)[:0], len(narrow))[:len(narrow)]
+	for i, index := range narrow {
+		wide[i] = int32(index)
+	}
+	*scratch = wide
+	return wide
+}
+
+// Plain returns the values of a dictionary array, and any other array as it is.
+// The caller releases the result in both cases.
+func Plain(budget *Budget, column arrow.Array) arrow.Array {
+	if column.DataType().ID() != arrow.DICTIONARY {
+		column.Retain()
+		return column
+	}
+	data := column.Data()
+	var scratch []int32
+	rows := Indices(data, &scratch)
+	if column.NullN() > 0 {
+		block := budget.Raw(len(rows) * arrow.Int32SizeBytes)
+		defer budget.Free(block)
+		marked := view[int32](block)
+		valid := column.NullBitmapBytes()
+		for i, index := range rows {
+			marked[i] = index | (int32(bit(valid, data.Offset()+i)) - 1)
+		}
+		rows = marked
+	}
+	return adopt(take(budget, data.Dictionary(), rows))
+}
+
+// PlainRecord returns a record without dictionary columns. The caller releases both records.
+func PlainRecord(budget *Budget, record arrow.Record) arrow.Record {
+	columns := make([]arrow.Array, record.NumCols())
+	for i, column := range record.Columns() {
+		columns[i] = Plain(budget, column)
+	}
+	return NewRecord(record.Schema(), columns, int(record.NumRows()))
+}
+
+// NewRecord builds a record with the names of schema and the types of columns, which may be
+// dictionary arrays. It takes over the caller's hold on each column.
+func NewRecord(schema *arrow.Schema, columns []arrow.Array, rows int) arrow.Record {
+	var fields []arrow.Field
+	for i, column := range columns {
+		if declared, actual := schema.Field(i).Type, column.DataType(); declared != actual && !arrow.TypeEqual(declared, actual) {
+			if fields == nil {
+				fields = schema.Fields()
+			}
+			fields[i].Type = actual
+		}
+	}
+	if fields != nil {
+		metadata := schema.Metadata()
+		schema = arrow.NewSchema(fields, &metadata)
+	}
+	record := array.NewRecord(schema, columns, int64(rows))
+	for _, column := range columns {
+		column.Release()
+	}
+	return record
+}
