@@ -13,11 +13,20 @@ import (
 )
 
 // Errors that callers branch on. Each is a definite answer: the request changed nothing.
+// Copy and Reveal are repeated after a lost reply, so their ErrNotFound may follow their own success.
 var (
 	ErrNotFound = errors.New("no such object")
 	ErrExists   = errors.New("object already exists")
 	ErrChanged  = errors.New("object has changed")
+	// ErrRefused marks any other failure of a request that did not land and never will:
+	// wrong credentials, a missing bucket, a full disk, an endpoint that was never reached.
+	ErrRefused = errors.New("refused by the store")
 )
+
+// refusal is a cause that also matches ErrRefused, and keeps its own message.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() []error { return []error{r.error, ErrRefused} }
 
 // Version identifies one state of an object. Equal bytes may give equal versions.
 type Version string
@@ -28,7 +37,7 @@ type Info struct {
 	Size     int64
 	Modified time.Time // by the store's clock
 	Version  Version
-	Folder   bool // a common prefix in a shallow listing; Key ends with a slash
+	Folder   bool // a common prefix in a shallow listing; Key ends with a slash; a local one may be empty
 }
 
 // ListOptions selects the keys of a listing.
@@ -63,6 +72,7 @@ type File interface {
 }
 
 // Store holds objects under slash-separated keys, relative to its root.
+// It is safe for concurrent use, and bounds its own use of connections and file descriptors.
 type Store interface {
 	// URL is the root as other engines name it: an absolute path, or s3://bucket/prefix.
 	URL() string
@@ -83,7 +93,7 @@ type Store interface {
 	// Create writes an object, or fails with ErrExists. It sends the request once.
 	Create(ctx context.Context, key string, data []byte) (Version, error)
 	// Swap replaces version old, or fails with ErrChanged. It sends the request once.
-	// Stores disagree on swapping a missing object, so swap only what is never deleted.
+	// Stores disagree on swapping a missing object, so swap only what is never deleted or Put.
 	Swap(ctx context.Context, key string, old Version, data []byte) (Version, error)
 	// Copy writes that version of from under a second key, or fails with ErrNotFound or ErrChanged.
 	Copy(ctx context.Context, from string, version Version, to string) error
