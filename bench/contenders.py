@@ -1,0 +1,152 @@
+"""How each program does a job. All write Snappy Parquet, and have it on disk before the clock stops."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from measure import Cost, fsync_tree, in_child, time_call, time_command
+
+PIPELINES = Path(__file__).parent / "pipelines"
+
+
+@dataclass(frozen=True)
+class Job:
+    binaries: Path  # the folder of our programs
+    source: Path  # a file, or a folder of files
+    lookup: Path | None
+    target: str  # a folder that does not exist yet, or an s3:// prefix
+    pipeline: str  # the name of a file in pipelines/, and of the peers' queries that equal it
+    partition_by: str | None
+
+    @property
+    def glob(self) -> str:
+        return str(self.source / "*.csv" if self.source.is_dir() else self.source)
+
+    @property
+    def local(self) -> bool:
+        return not self.target.startswith("s3://")
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    run: Callable[[Job], Cost]
+    ours: bool = False
+
+
+def ingest_load(job: Job) -> Cost:
+    partition = ["--partition-by", job.partition_by] if job.partition_by else []
+    return time_command([job.binaries / "ingest", "load", job.glob, job.target, "--compression", "snappy", *partition])
+
+
+def ingest_run(job: Job) -> Cost:
+    variables = {"INPUT": job.glob, "TABLE": job.target} | ({"LOOKUP": str(job.lookup)} if job.lookup else {})
+    settings = [f"--set={name}={value}" for name, value in variables.items()]
+    return time_command([job.binaries / "ingest", "run", PIPELINES / f"{job.pipeline}.yaml", *settings])
+
+
+def ingest_api(job: Job) -> Cost:
+    return time_command([job.binaries / "apiload", job.glob, job.target])
+
+
+QUERIES = {
+    "load": "FROM {source}",
+    "filter": "FROM {source} WHERE l_shipdate >= DATE '1995-01-01' AND l_quantity < 25",
+    "lookup": "SELECT l.*, p_brand, p_retailprice FROM {source} l LEFT JOIN {lookup} ON l_partkey = p_partkey",
+    "group-by": """
+        SELECT l_partkey, count(*) AS lines, sum(l_quantity) AS quantity, max(l_shipdate) AS last_shipped
+        FROM {source} GROUP BY l_partkey""",
+    "sort": "FROM {source} ORDER BY l_shipdate, l_orderkey",
+}
+
+
+def quoted(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def copy_statement(job: Job) -> str:
+    query = QUERIES[job.pipeline].format(source=quoted(job.glob), lookup=quoted(job.lookup))
+    if job.partition_by:
+        options = f"PARTITION_BY ({job.partition_by}), WRITE_PARTITION_COLUMNS true"
+        return f"COPY ({query}) TO {quoted(job.target)} (FORMAT parquet, COMPRESSION snappy, {options})"
+    return f"COPY ({query}) TO {quoted(job.target + '/out.parquet')} (FORMAT parquet, COMPRESSION snappy)"
+
+
+def durably(job: Job, write: Callable[[], object]) -> Cost:
+    def work() -> None:
+        if job.local:
+            Path(job.target).mkdir()
+        write()
+        if job.local:
+            fsync_tree(Path(job.target))
+
+    return time_call(work)
+
+
+def duckdb_copy(job: Job) -> Cost:
+    import duckdb
+
+    connection = duckdb.connect()
+    return durably(job, lambda: connection.execute(copy_statement(job)))
+
+
+def duckdb_command(job: Job) -> Cost:
+    import duckdb_cli
+
+    # The package's launcher is a Python script, whose start DuckDB should not pay for.
+    binary = Path(duckdb_cli.__file__).parent / "duckdb"
+    Path(job.target).mkdir()
+    cost = time_command([binary, "-c", copy_statement(job)])
+    sync = time_call(lambda: fsync_tree(Path(job.target)))
+    return Cost(cost.wall + sync.wall, cost.cpu + sync.cpu, cost.rss)
+
+
+def polars_frame(job: Job) -> Any:
+    from datetime import date
+
+    import polars as pl
+
+    if job.source.suffix == ".jsonl":
+        rows = pl.scan_ndjson(job.glob)
+    elif job.source.suffix == ".parquet":
+        rows = pl.scan_parquet(job.glob)
+    else:
+        rows = pl.scan_csv(job.glob, try_parse_dates=True)
+    match job.pipeline:
+        case "filter":
+            return rows.filter(pl.col("l_shipdate") >= date(1995, 1, 1), pl.col("l_quantity") < 25)
+        case "lookup":
+            parts = pl.scan_csv(job.lookup).select("p_partkey", "p_brand", "p_retailprice")
+            return rows.join(parts, left_on="l_partkey", right_on="p_partkey", how="left")
+        case "group-by":
+            return rows.group_by("l_partkey").agg(
+                lines=pl.len(), quantity=pl.sum("l_quantity"), last_shipped=pl.max("l_shipdate")
+            )
+        case "sort":
+            return rows.sort("l_shipdate", "l_orderkey")
+    return rows
+
+
+def polars_sink(job: Job) -> Cost:
+    import polars as pl
+
+    out = pl.PartitionBy(job.target, key=job.partition_by) if job.partition_by else f"{job.target}/out.parquet"
+    return durably(job, lambda: polars_frame(job).sink_parquet(out, compression="snappy", mkdir=job.local))
+
+
+def delta_write(job: Job) -> Cost:
+    import polars  # noqa: F401 (imported before the clock starts)
+    from deltalake import write_deltalake
+
+    # delta-rs reads no text itself; Polars is the fastest way to feed it.
+    return durably(job, lambda: write_deltalake(job.target, polars_frame(job).collect(), partition_by=job.partition_by))
+
+
+LOAD = Contender("ingest", ingest_load, ours=True)
+RUN = Contender("ingest run", ingest_run, ours=True)
+API = Contender("ingest Go API", ingest_api, ours=True)
+POLARS = Contender("Polars", lambda job: in_child(polars_sink, job))
+DUCKDB = Contender("DuckDB", lambda job: in_child(duckdb_copy, job))
+DUCKDB_CLI = Contender("DuckDB CLI", duckdb_command)
+DELTA = Contender("delta-rs", lambda job: in_child(delta_write, job))
