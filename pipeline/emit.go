@@ -29,6 +29,11 @@ func (p *Port) EmitTo(output int, rows Batch) error {
 	if err := p.admit(hops, rows.Rows()); err != nil {
 		return err
 	}
+	if len(hops) > 1 {
+		for _, column := range rows.Record.Columns() {
+			column.NullN() // Arrow caches the count on first use, which consumers must not race to do
+		}
+	}
 	for _, h := range hops {
 		rows.Retain()
 		h.rowset.Put(rowset.Item{Batch: rows})

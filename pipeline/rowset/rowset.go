@@ -71,7 +71,7 @@ func NewBlocking(capacity Capacity) *Blocking { return &Blocking{capacity: capac
 func (r *Blocking) Put(item Item) {
 	e := &entry{Item: item, arrived: time.Now()}
 	if item.Marker == nil {
-		e.load = load{rows: int64(item.Batch.Rows()), bytes: batch.Bytes(item.Batch)}
+		e.load = load{rows: int64(item.Batch.Rows()), bytes: batch.Bytes(item.Batch.Record)}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
