@@ -18,8 +18,10 @@ type Options struct {
 	Profile string
 	// KMSKey asks for SSE-KMS with this key on every write and copy.
 	KMSKey string
-	// Budget lends the memory that upload parts wait in.
+	// Budget lends the memory that upload parts wait in: at most three eighths of its limit.
 	Budget *batch.Budget
+	// SpillDir holds the upload parts that memory has no room for; empty means the system's temporary folder.
+	SpillDir string
 	// Input marks a store of other programs' files: a local version then also
 	// tells an edit that kept the size and the modification time.
 	Input bool
