@@ -55,14 +55,6 @@ func WithChildren(t arrow.DataType, children []arrow.Field) arrow.DataType {
 	return t
 }
 
-// Logical returns the type of the values of t, whether or not they are held in a dictionary.
-func Logical(t arrow.DataType) arrow.DataType {
-	if dictionary, ok := t.(*arrow.DictionaryType); ok {
-		return dictionary.ValueType
-	}
-	return t
-}
-
 // Storable returns the schema of a table that can hold every value of s: storable types and safe names.
 func Storable(s *arrow.Schema) (*arrow.Schema, error) {
 	fields := s.Fields()
@@ -84,7 +76,7 @@ func StorableField(f arrow.Field) (arrow.Field, error) {
 
 func storableField(f arrow.Field, path string, depth int) (arrow.Field, error) {
 	stored := WithOriginalName(NewField(f.Name, nil), OriginalName(f))
-	source := unwrap(f.Type)
+	source := Logical(f.Type)
 	if timestamp, ok := source.(*arrow.TimestampType); ok && (timestamp.TimeZone == "" || HadNoZone(f)) {
 		stored = WithNoZone(stored)
 	}
@@ -93,7 +85,7 @@ func storableField(f arrow.Field, path string, depth int) (arrow.Field, error) {
 	}
 	children := Children(source)
 	if len(children) == 0 {
-		return f, fmt.Errorf("column %q has the type %s, which a Hudi table cannot hold; convert or drop it", path, TypeName(source))
+		return f, fmt.Errorf("column %q has the type %s, which a Hudi table cannot hold; to store it as text, give it the type string in --schema", path, TypeName(source))
 	}
 	if depth == MaxDepth {
 		return f, fmt.Errorf("column %q is nested more than %d levels deep", path, MaxDepth)
@@ -124,15 +116,15 @@ func childPath(path string, parent arrow.DataType, child arrow.Field) string {
 	return path + "." + OriginalName(child)
 }
 
-// unwrap strips what only says how values are laid out.
-func unwrap(t arrow.DataType) arrow.DataType {
+// Logical returns the type of the values of t, without what only says how they are laid out, such as a dictionary.
+func Logical(t arrow.DataType) arrow.DataType {
 	switch t := t.(type) {
 	case *arrow.DictionaryType:
-		return unwrap(t.ValueType)
+		return Logical(t.ValueType)
 	case *arrow.RunEndEncodedType:
-		return unwrap(t.Encoded())
+		return Logical(t.Encoded())
 	case arrow.ExtensionType:
-		return unwrap(t.StorageType())
+		return Logical(t.StorageType())
 	}
 	return t
 }

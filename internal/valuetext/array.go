@@ -41,6 +41,11 @@ func Text(column arrow.Array) Appender {
 	switch a := column.(type) {
 	case *array.Dictionary:
 		return throughDictionary(a, Text(a.Dictionary()))
+	case array.ExtensionArray:
+		return Text(a.Storage())
+	case *array.RunEndEncoded:
+		value := Text(a.Values())
+		return func(dst []byte, row int) []byte { return value(dst, a.GetPhysicalIndex(row)) }
 	case interface{ Value(int) string }:
 		return func(dst []byte, row int) []byte { return append(dst, a.Value(row)...) }
 	case interface{ Value(int) []byte }:
@@ -51,7 +56,7 @@ func Text(column arrow.Array) Appender {
 			return appender
 		}
 	}
-	if value, bits := floats(column); value != nil {
+	if value, bits := Floats(column); value != nil {
 		return func(dst []byte, row int) []byte { return AppendFloat(dst, value(row), bits) }
 	}
 	return func(dst []byte, row int) []byte { return append(dst, column.ValueStr(row)...) }
@@ -75,6 +80,11 @@ func jsonValue(column arrow.Array) Appender {
 	switch a := column.(type) {
 	case *array.Dictionary:
 		return throughDictionary(a, JSON(a.Dictionary()))
+	case array.ExtensionArray:
+		return JSON(a.Storage())
+	case *array.RunEndEncoded:
+		value := JSON(a.Values())
+		return func(dst []byte, row int) []byte { return value(dst, a.GetPhysicalIndex(row)) }
 	case interface{ Value(int) string }:
 		return func(dst []byte, row int) []byte { return AppendQuoted(dst, a.Value(row)) }
 	}
@@ -84,7 +94,7 @@ func jsonValue(column arrow.Array) Appender {
 		}
 	}
 	text := Text(column)
-	value, _ := floats(column)
+	value, _ := Floats(column)
 	return func(dst []byte, row int) []byte {
 		if value != nil && math.Abs(value(row)) <= math.MaxFloat64 {
 			return text(dst, row)
@@ -97,14 +107,32 @@ func throughDictionary(a *array.Dictionary, entry Appender) Appender {
 	return func(dst []byte, row int) []byte { return entry(dst, a.GetValueIndex(row)) }
 }
 
-func floats(column arrow.Array) (value func(row int) float64, bits int) {
+// Floats reads an array of floats of any width, and returns nil for other types.
+func Floats(column arrow.Array) (value func(row int) float64, bits int) {
 	switch a := column.(type) {
 	case *array.Float64:
 		return a.Value, 64
 	case *array.Float32:
 		return func(row int) float64 { return float64(a.Value(row)) }, 32
+	case *array.Float16:
+		return func(row int) float64 { return widenHalf(a.Value(row).Uint16()) }, 32
 	}
 	return nil, 0
+}
+
+// widenHalf stands in for Arrow's conversion, which is wrong for the smallest values.
+func widenHalf(half uint16) float64 {
+	exponent, fraction := int(half>>10&0x1f), float64(half&0x3ff)
+	size := math.Ldexp(1024+fraction, exponent-25)
+	switch {
+	case exponent == 0:
+		size = math.Ldexp(fraction, -24)
+	case exponent == 0x1f && fraction == 0:
+		size = math.Inf(1)
+	case exponent == 0x1f:
+		return math.NaN()
+	}
+	return math.Copysign(size, float64(int16(half)))
 }
 
 // exact handles the types whose text is always a JSON literal.
