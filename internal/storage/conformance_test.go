@@ -10,22 +10,38 @@ import (
 	"ingest/internal/testenv"
 )
 
-func open(t *testing.T, location string, opts storage.Options) storage.Store {
+func open(t testing.TB, location string, opts storage.Options) storage.Store {
 	t.Helper()
 	store, err := storage.Open(t.Context(), location, opts)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return store
 }
 
-type opener func(t *testing.T, location string, opts storage.Options) storage.Store
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func stage(t testing.TB, store storage.Store, key string, data []byte) storage.Ticket {
+	t.Helper()
+	upload, err := store.Stage(t.Context(), key)
+	check(t, err)
+	_, err = upload.Write(data)
+	check(t, err)
+	ticket, err := upload.Finish()
+	check(t, err)
+	return ticket
+}
+
+type opener func(t testing.TB, location string, opts storage.Options) storage.Store
 
 // withBothClients runs a test through minio-go and through the AWS SDK.
 func withBothClients(t *testing.T, test func(*testing.T, opener)) {
 	t.Run("minio-go", func(t *testing.T) { test(t, open) })
 	t.Run("aws-sdk", func(t *testing.T) {
-		test(t, func(t *testing.T, location string, opts storage.Options) storage.Store {
+		test(t, func(t testing.TB, location string, opts storage.Options) storage.Store {
 			store := open(t, location, opts)
 			storage.UseSDK(store)
 			return store

@@ -97,7 +97,7 @@ func (l *local) write(ctx context.Context, key string, data []byte, place func(d
 		return "", err
 	case errors.Is(err, ErrChanged):
 		return "", err
-	case absent(err):
+	case errors.Is(err, fs.ErrNotExist):
 		// The draft was swept during a long pause. Nothing is wrong with the store, so this is no refusal.
 		return "", fmt.Errorf("write %s: %w", path, err)
 	}

@@ -42,6 +42,9 @@ func ParseLocation(location string) (Location, error) {
 		if location == "" {
 			return Location{}, errors.New("the location is empty: give a path or s3://bucket/prefix")
 		}
+		if strings.HasPrefix(location, "s3:/") || strings.HasPrefix(location, "s3a:/") {
+			return Location{}, fmt.Errorf("%s lacks a slash: write s3://bucket/prefix", location)
+		}
 		path, err := filepath.Abs(location)
 		return Location{Path: path}, err
 	}
