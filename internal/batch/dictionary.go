@@ -61,7 +61,7 @@ func Plain(budget *Budget, column arrow.Array) arrow.Array {
 	if column.NullN() > 0 {
 		block := budget.Raw(len(rows) * arrow.Int32SizeBytes)
 		defer budget.Free(block)
-		marked := view[int32](block)
+		marked := View[int32](block)
 		valid := column.NullBitmapBytes()
 		for i, index := range rows {
 			marked[i] = index | (int32(bit(valid, data.Offset()+i)) - 1)

@@ -12,7 +12,7 @@ func Values[T any](data arrow.ArrayData) []T {
 	if data.Len() == 0 {
 		return nil
 	}
-	return view[T](buffer(data, 1))[data.Offset():][:data.Len()]
+	return View[T](buffer(data, 1))[data.Offset():][:data.Len()]
 }
 
 // Offsets returns the Len()+1 offsets of a string, binary, list or map array.
@@ -20,7 +20,7 @@ func Offsets(data arrow.ArrayData) []int32 {
 	if data.Len() == 0 {
 		return []int32{0}
 	}
-	return view[int32](buffer(data, 1))[data.Offset():][:data.Len()+1]
+	return View[int32](buffer(data, 1))[data.Offset():][:data.Len()+1]
 }
 
 // Text returns the bytes that the offsets of a string or binary array point into.
@@ -41,9 +41,11 @@ func buffer(data arrow.ArrayData, i int) []byte {
 	return nil
 }
 
-func view[T any](b []byte) []T {
-	var element T
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))/unsafe.Sizeof(element))
+// View returns the memory of a slice as elements of another type. Neither type may hold pointers.
+func View[To, From any](elements []From) []To {
+	var to To
+	var from From
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(elements))), uintptr(len(elements))*unsafe.Sizeof(from)/unsafe.Sizeof(to))
 }
 
 func bit(bitmap []byte, i int) byte { return bitmap[i>>3] >> (i & 7) & 1 }

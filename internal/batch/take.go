@@ -119,13 +119,13 @@ func takeFixed(budget *Budget, data arrow.ArrayData, width int, rows []int32) *m
 	case 1:
 		gather(out, Values[uint8](data), rows)
 	case 2:
-		gather(view[uint16](out), Values[uint16](data), rows)
+		gather(View[uint16](out), Values[uint16](data), rows)
 	case 4:
-		gather(view[uint32](out), Values[uint32](data), rows)
+		gather(View[uint32](out), Values[uint32](data), rows)
 	case 8:
-		gather(view[uint64](out), Values[uint64](data), rows)
+		gather(View[uint64](out), Values[uint64](data), rows)
 	case 16:
-		gather(view[[2]uint64](out), Values[[2]uint64](data), rows)
+		gather(View[[2]uint64](out), Values[[2]uint64](data), rows)
 	default:
 		clear(out)
 		for i, row := range rows {
@@ -151,7 +151,7 @@ func gather[T any](out, values []T, rows []int32) {
 
 func takeOffsets(budget *Budget, data arrow.ArrayData, rows []int32) (*memory.Buffer, int) {
 	taken := budget.Buffer((len(rows) + 1) * arrow.Int32SizeBytes)
-	offsets, out, total := Offsets(data), view[int32](taken.Bytes()), 0
+	offsets, out, total := Offsets(data), View[int32](taken.Bytes()), 0
 	out[0] = 0
 	out = out[1:][:len(rows)]
 	for i, row := range rows {
@@ -176,7 +176,7 @@ func takeText(budget *Budget, data arrow.ArrayData, rows []int32, total int) *me
 		}
 		start, end := int(offsets[row]), int(offsets[row+1])
 		if end-start <= wide && start+wide <= len(text) {
-			from, to := (*[3][16]byte)(view[[16]byte](text[start:start+wide])), (*[3][16]byte)(view[[16]byte](out[at:at+wide]))
+			from, to := (*[3][16]byte)(View[[16]byte](text[start:start+wide])), (*[3][16]byte)(View[[16]byte](out[at:at+wide]))
 			to[0], to[1], to[2] = from[0], from[1], from[2]
 		} else {
 			copy(out[at:], text[start:end])
@@ -189,7 +189,7 @@ func takeText(budget *Budget, data arrow.ArrayData, rows []int32, total int) *me
 func takeElements(budget *Budget, data arrow.ArrayData, rows []int32, total int) arrow.ArrayData {
 	block := budget.Raw(total * arrow.Int32SizeBytes)
 	defer budget.Free(block)
-	offsets, elements := Offsets(data), view[int32](block)[:0]
+	offsets, elements := Offsets(data), View[int32](block)[:0]
 	for _, row := range rows {
 		if row >= 0 {
 			for element := offsets[row]; element < offsets[row+1]; element++ {

@@ -1,0 +1,240 @@
+package parquetwrite
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	maxGroupRows = 256 << 10
+	// A column's dictionary takes its share of twice the row group's size, within these limits.
+	minDictionaryMemory = 4 << 10
+	maxDictionaryMemory = 2 << 20
+)
+
+var errEnded = errors.New("the Parquet writer is closed")
+
+// Stream encodes rows into row groups, in order. One goroutine at a time uses it; it plans each page
+// there, and encodes it in the background. It holds at most two row groups.
+type Stream struct {
+	encoder          *Encoder
+	emit             func(*Group) error
+	groupBytes       int64
+	pageBytes        int64
+	dictionaryMemory int
+
+	waiting  Queue
+	group    *Group
+	emitting sync.WaitGroup
+	failure  atomic.Pointer[error]
+	// plainDone and storedDone predict the size of pages that are still being encoded.
+	plainDone, storedDone atomic.Int64
+}
+
+// Group is an encoded row group.
+type Group struct {
+	encoder *Encoder
+	chunks  []chunk // of the file
+	given   []*chunk
+	rows    int
+	runs    []Run
+
+	encoding             sync.WaitGroup
+	plainPending, stored atomic.Int64
+}
+
+// NewStream starts row groups of about groupBytes. They are lent to emit one at a time, on another goroutine.
+func (e *Encoder) NewStream(groupBytes int64, emit func(*Group) error) *Stream {
+	return &Stream{
+		encoder: e, emit: emit, groupBytes: groupBytes, pageBytes: max(1, min(maxPageBytes, groupBytes/2)),
+		dictionaryMemory: min(max(int(2*groupBytes)/len(e.leaves), minDictionaryMemory), maxDictionaryMemory),
+	}
+}
+
+// Append adds the rows of a piece.
+func (s *Stream) Append(p Piece) error {
+	if err := s.err(); err != nil {
+		return err
+	}
+	s.waiting.Add(p)
+	return s.cutPages()
+}
+
+// AppendQueue moves all rows of a queue into the stream.
+func (s *Stream) AppendQueue(q *Queue) error {
+	for _, p := range q.pieces {
+		s.waiting.Add(p)
+	}
+	q.Release()
+	return s.cutPages()
+}
+
+func (s *Stream) cutPages() error {
+	for s.err() == nil && s.waiting.fills(s.pageBytes) {
+		s.startPages(false)
+	}
+	return s.err()
+}
+
+// Flush encodes the rows that wait for a full page, and so lets go of all Rows.
+func (s *Stream) Flush() error {
+	if s.err() == nil && !s.waiting.Empty() {
+		s.startPages(false)
+	}
+	if s.group != nil {
+		s.group.encoding.Wait()
+	} else {
+		s.emitting.Wait()
+	}
+	return s.err()
+}
+
+// Close emits the last row group, and frees the stream even if it fails.
+func (s *Stream) Close() error {
+	defer s.Abort()
+	if s.err() == nil && !s.waiting.Empty() {
+		s.startPages(true)
+	}
+	if s.group != nil {
+		s.emitting.Wait()
+		s.complete(s.group)
+		s.group = nil
+	}
+	s.emitting.Wait()
+	return s.err()
+}
+
+// Abort waits for the work in the background, and frees the stream.
+func (s *Stream) Abort() {
+	s.fail(errEnded)
+	s.waiting.Release()
+	if s.group != nil {
+		s.complete(s.group)
+		s.group = nil
+	}
+	s.emitting.Wait()
+}
+
+func (s *Stream) fail(err error) {
+	if err != nil {
+		s.failure.CompareAndSwap(nil, &err)
+	}
+}
+
+func (s *Stream) err() error {
+	if err := s.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// startPages makes one page in each column.
+func (s *Stream) startPages(last bool) {
+	e := s.encoder
+	if s.group == nil {
+		s.group = e.newGroup()
+	}
+	g, rows := s.group, s.waiting.cut(s.pageBytes)
+	e.workers <- struct{}{}
+	work := getScratch()
+	pages := make([]*page, len(g.given))
+	for index, c := range g.given {
+		pages[index] = c.plan(e, work, index, rows.pieces, s.dictionaryMemory, last && g.rows == 0)
+		pages[index].rows = rows.rows
+	}
+	g.rows, g.runs = g.rows+rows.rows, appendRuns(g.runs, rows.pieces)
+	g.plainPending.Add(rows.bytes)
+	encode := func() {
+		var stored int64
+		for index, p := range pages {
+			s.fail(p.encode(e, work, index, rows.pieces))
+			stored += int64(len(p.stored))
+		}
+		s.plainDone.Add(rows.bytes)
+		s.storedDone.Add(stored)
+		g.stored.Add(stored)
+		g.plainPending.Add(-rows.bytes)
+		rows.Release()
+		work.release()
+		<-e.workers
+	}
+	if last {
+		encode()
+		return
+	}
+	g.encoding.Go(encode)
+	if g.rows >= maxGroupRows || s.expectedBytes(g) >= s.groupBytes {
+		s.emitting.Wait()
+		s.emitting.Go(func() { s.complete(g) })
+		s.group = nil
+	}
+}
+
+func (s *Stream) expectedBytes(g *Group) int64 {
+	ratio := float64(s.storedDone.Load()+1) / float64(s.plainDone.Load()+1)
+	bytes := g.stored.Load() + int64(ratio*float64(g.plainPending.Load()))
+	for _, c := range g.given {
+		if c.dictionary != nil {
+			bytes += int64(len(c.dictionary.entries.data)) / 2
+		}
+	}
+	return bytes
+}
+
+// complete emits a group once its pages are encoded, unless the stream has failed, and frees it.
+func (s *Stream) complete(g *Group) {
+	g.encoding.Wait()
+	work := getScratch()
+	for _, c := range g.given {
+		if s.err() == nil {
+			s.fail(c.finish(s.encoder, work))
+		}
+	}
+	work.release()
+	if s.err() == nil {
+		s.fail(s.emit(g))
+	}
+	for i := range g.chunks {
+		g.chunks[i].release(s.encoder.budget)
+	}
+}
+
+func (e *Encoder) newGroup() *Group {
+	g := &Group{encoder: e, chunks: make([]chunk, len(e.leaves)), given: make([]*chunk, 0, len(e.given))}
+	for i, l := range e.leaves {
+		g.chunks[i].leaf = l
+		if len(g.given) < len(e.given) && e.given[len(g.given)] == l {
+			g.given = append(g.given, &g.chunks[i])
+		}
+	}
+	return g
+}
+
+// Rows returns the number of rows.
+func (g *Group) Rows() int { return g.rows }
+
+// Runs returns the tags of the rows.
+func (g *Group) Runs() []Run { return g.runs }
+
+// Bytes returns the size of the pages so far.
+func (g *Group) Bytes() (total int64) {
+	for i := range g.chunks {
+		for p := range g.chunks[i].allPages {
+			total += int64(len(p.stored))
+		}
+	}
+	return total
+}
+
+// allPages yields the pages in the order of the file.
+func (c *chunk) allPages(yield func(*page) bool) {
+	if c.dictionaryPage != nil && !yield(c.dictionaryPage) {
+		return
+	}
+	for _, p := range c.pages {
+		if !yield(p) {
+			return
+		}
+	}
+}
