@@ -235,7 +235,12 @@ func (m *Moment) Micros(order DateOrder, zone *time.Location) (int64, bool) {
 	if !ok || m.HasZone || zone == nil || zone == time.UTC {
 		return wall - int64(m.offset)*microsPerSecond, ok
 	}
-	seconds := int64(days)*secondsPerDay + m.micros/microsPerSecond
+	return InZone(wall, zone)
+}
+
+// InZone returns the instant at which the clocks of a zone show a time, as Moment.Micros does.
+func InZone(wall int64, zone *time.Location) (int64, bool) {
+	seconds := time.UnixMicro(wall).Unix()
 	offsetAt := func(at int64) int64 {
 		_, offset := time.Unix(at, 0).In(zone).Zone()
 		return int64(offset)
