@@ -89,25 +89,17 @@ func (p *Port) Each(input int, work func(Batch) error) error {
 }
 
 // Take lets the copies of a source share out its work. It calls next, in one copy at a time,
-// and opens a turn. Once next has returned io.EOF, every copy gets that without a call.
-func (p *Port) Take(next func() error) (err error) {
+// and opens a turn. Once next has returned io.EOF or failed, every copy gets that without a call.
+func (p *Port) Take(next func() error) error {
 	if err := p.startTaking(); err != nil {
 		return err
 	}
 	defer p.stopTaking()
-	if !p.step.exhausted {
-		err = next()
-		p.step.exhausted = err == io.EOF //nolint:errorlint // a wrapped one is a failure
+	if p.step.takeErr == nil {
+		p.step.takeErr = guard(next)
 	}
-	if p.step.exhausted {
-		p.sawEnd = true
-		return io.EOF
-	}
-	if err != nil {
-		// No other copy may take work from a reader that has failed.
-		p.run.fail(&StepError{p.step.Name, err})
-	}
-	return err
+	p.sawEnd = p.step.takeErr != nil
+	return p.step.takeErr
 }
 
 func (p *Port) checkRead(input int) error {

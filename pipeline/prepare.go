@@ -50,13 +50,13 @@ type step struct {
 	// Only the copy that is taking uses these.
 	barriers map[*step]int64 // the last one seen from each source
 	held     []*barrier
-	nextHop  int // where ReadAny looks first
+	takeErr  error // what ended Take
 
-	ports     []*Port // the copies that are running
-	taking    bool    // a copy is taking its next piece of work
-	exhausted bool    // Take has met io.EOF
-	turns     int64
-	figures   StepFigures
+	ports   []*Port // the copies that are running
+	taking  bool    // a copy is taking its next piece of work
+	turns   int64
+	nextHop int // where ReadAny looks first
+	figures StepFigures
 }
 
 type hop struct {

@@ -8,6 +8,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"time"
 
 	"ingest/pipeline/rowset"
 )
@@ -155,13 +156,25 @@ func (p *Port) call(phase func(context.Context, *Port) error) bool {
 	err := guard(func() error { return phase(p.run.ctx, p) })
 	// Only the bare io.EOF that a port returned is a normal end; any other is a truncated input.
 	if err != nil && (err != io.EOF || !p.sawEnd) { //nolint:errorlint
-		p.run.fail(&StepError{p.step.Name, err})
+		p.failInTurn(&StepError{p.step.Name, err})
 	}
 	p.run.mu.Lock()
 	defer p.run.mu.Unlock()
 	p.endTurn()
 	p.sawEnd = false
 	return p.run.err == nil
+}
+
+// failInTurn first lets the copies with earlier rows finish them, so that the error reported is
+// the one a single copy would meet. A copy that is stuck does not hold it up for long.
+func (p *Port) failInTurn(err error) {
+	impatience := time.AfterFunc(time.Second, func() { p.run.fail(err) })
+	defer impatience.Stop()
+	p.run.mu.Lock()
+	defer p.run.mu.Unlock()
+	if p.await(forTurn, nil) == nil {
+		p.run.failLocked(err)
+	}
 }
 
 // alone calls a step's code while no rows move. Its port makes it show in the figures as busy.
