@@ -3,6 +3,7 @@ package pipeline_test
 import (
 	"context"
 	"maps"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -69,5 +70,43 @@ func TestSourcesTellsWhichComeRowByRow(t *testing.T) {
 	want := map[string]bool{"main": true, "side": false, "sorted": false, "both": false}
 	if got := g.Sources("out"); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+// narrowing notes what is wanted of it, and uses some columns itself.
+type narrowing struct {
+	operator
+	uses   pipeline.Wanted
+	passes bool
+}
+
+func (n narrowing) Needs(_ int, downstream pipeline.Wanted) pipeline.Wanted {
+	switch {
+	case !n.passes:
+		return n.uses
+	case downstream == nil:
+		return nil
+	}
+	return append(downstream, n.uses...)
+}
+
+func TestStepsLearnWhichColumnsAreWanted(t *testing.T) {
+	got := map[string]pipeline.Wanted{}
+	noting := operator{plan: func(env *pipeline.Env) pipeline.Plan {
+		got[env.Step] = env.Wanted
+		return pipeline.Plan{Schema: numbers, Run: func(context.Context, *port) error { return nil }}
+	}}
+	mustRun(t, graph(
+		step("in", noting), step("filter", narrowing{noting, pipeline.Wanted{"b"}, true}, "in"),
+		step("sum", narrowing{noting, pipeline.Wanted{"a", "b"}, false}, "filter"), step("max", narrowing{noting, pipeline.Wanted{"c"}, false}, "in"),
+		step("shared", noting), step("count", narrowing{noting, pipeline.Wanted{}, false}, "shared"), step("opaque", noting, "shared"),
+		step("counted", noting), step("rows", narrowing{noting, pipeline.Wanted{}, false}, "counted"),
+	), pipeline.Config{})
+	want := map[string]pipeline.Wanted{
+		"in": {"a", "b", "c"}, "filter": {"a", "b"}, "counted": {},
+		"sum": nil, "max": nil, "shared": nil, "count": nil, "opaque": nil, "rows": nil,
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v", got)
 	}
 }

@@ -82,6 +82,8 @@ type Env struct {
 	Step string
 	// Copies is how many copies of Plan.Run will run.
 	Copies int
+	// Wanted is what later steps use of the output. The step may leave other columns out.
+	Wanted Wanted
 	Budget *Budget
 	Spill  *SpillDir
 	// Reject takes bad rows: call Reject.Row, and leave the row out if it returns nil.

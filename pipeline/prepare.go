@@ -40,6 +40,7 @@ type Prepared struct {
 type step struct {
 	Step
 	traits  Traits
+	wanted  Wanted
 	plan    *Plan
 	spill   *SpillDir
 	inputs  []*hop
@@ -132,9 +133,9 @@ func (p *Prepared) Risks() []string {
 
 // build makes the steps and hops, and returns the steps in the graph's order.
 func (p *Prepared) build(l *layout) []*step {
-	steps := make([]*step, len(l.Steps))
+	steps, wanted := make([]*step, len(l.Steps)), l.wanted(p.graph.Steps)
 	for _, i := range l.order {
-		s := &step{Step: p.graph.Steps[i], traits: l.traits[i], spill: p.config.Spill.Account(), barriers: map[*step]int64{}}
+		s := &step{Step: p.graph.Steps[i], traits: l.traits[i], wanted: wanted[i], spill: p.config.Spill.Account(), barriers: map[*step]int64{}}
 		s.Copies = cmp.Or(s.Copies, runtime.GOMAXPROCS(0))
 		if !s.traits.Parallel {
 			s.Copies = 1
@@ -188,7 +189,7 @@ func (p *Prepared) prepareStep(s *step) error {
 		schemas[i] = h.from.plan.Schema
 	}
 	env := &Env{
-		Step: s.Name, Copies: s.Copies, Budget: p.config.Budget, Spill: s.spill,
+		Step: s.Name, Copies: s.Copies, Wanted: s.wanted, Budget: p.config.Budget, Spill: s.spill,
 		Reject: p.config.Reject, Logger: p.config.Logger.With("step", s.Name),
 	}
 	return p.alone(s, func() error {

@@ -1,0 +1,116 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"ingest/internal/suggest"
+)
+
+// Variables gives values to names. Most have one value; a list of files has any number.
+// It is also a type of setting, whose values may be lists.
+type Variables map[string][]string
+
+// Scope is where ${NAME} finds its value.
+type Scope struct {
+	Variables Variables
+	// Environment, if set, is asked for names that Variables lacks. It is usually os.LookupEnv.
+	Environment func(name string) (string, bool)
+	// Used, if not nil, collects the names that files refer to.
+	Used map[string]bool
+
+	// While a workflow is checked, some values are not known yet: those that are nil in Variables
+	// and, if open is set, those of unknown names, which may be the columns of a result row.
+	open bool
+}
+
+// errNotYet makes the decoder skip a setting whose value only a run will tell.
+var errNotYet = errors.New("not known before the run")
+
+// With returns a scope in which more variables hide those of the same name.
+func (s Scope) With(more Variables) Scope {
+	all := Variables{}
+	maps.Copy(all, s.Variables)
+	maps.Copy(all, more)
+	s.Variables = all
+	return s
+}
+
+// reference matches ${NAME}, ${NAME:-default}, the escape $${, and a ${ that is none of these.
+var reference = regexp.MustCompile(`\$\$\{|\$\{([^{}:]+)(:-[^}]*)?\}|\$\{`)
+
+func (s Scope) lookUp(written string) ([]string, error) {
+	parts := reference.FindStringSubmatch(written)
+	name, fallback := parts[1], parts[2]
+	if name == "" {
+		return nil, errors.New("a variable is written ${NAME} or ${NAME:-default}; write $${ for the text ${")
+	}
+	if s.Used != nil {
+		s.Used[name] = true
+	}
+	values, isSet := s.Variables[name]
+	switch {
+	case isSet && values != nil:
+		return values, nil
+	case isSet || s.open && !strings.Contains(name, "."):
+		return nil, errNotYet
+	}
+	if s.Environment != nil {
+		if value, ok := s.Environment(name); ok && (value != "" || fallback == "") {
+			return []string{value}, nil
+		}
+	}
+	if fallback != "" {
+		return []string{strings.TrimPrefix(fallback, ":-")}, nil
+	}
+	hint := suggest.Hint(name, slices.Sorted(maps.Keys(s.Variables)))
+	if hint == "" {
+		hint = fmt.Sprintf("; pass --set %s=VALUE, or set it in the environment", name)
+	}
+	return nil, fmt.Errorf("variable %q is not set%s", name, hint)
+}
+
+// expandList is expand, but text that is just one variable gives all of its values.
+func (s Scope) expandList(text string, isSQL bool) ([]string, error) {
+	if !isSQL && text != "" && text != "$${" && reference.FindString(text) == text {
+		return s.lookUp(text)
+	}
+	expanded, err := s.expand(text, isSQL)
+	return []string{expanded}, err
+}
+
+// expand replaces the variables in text. What they bring in is not searched again.
+func (s Scope) expand(text string, isSQL bool) (string, error) {
+	var out strings.Builder
+	var sql sqlPlace
+	done := 0
+	for _, match := range reference.FindAllStringIndex(text, -1) {
+		before, written := text[done:match[0]], text[match[0]:match[1]]
+		done = match[1]
+		out.WriteString(before)
+		sql.pass(before)
+		if written == "$${" {
+			out.WriteString("${")
+			continue
+		}
+		values, err := s.lookUp(written)
+		if err != nil {
+			return "", err
+		}
+		if len(values) != 1 {
+			return "", fmt.Errorf("%s has %d values, but one is needed here; use it as an item of a list, or use for_each", written, len(values))
+		}
+		value := values[0]
+		if isSQL {
+			if value, err = sql.quote(value); err != nil {
+				return "", fmt.Errorf("%s %w", written, err)
+			}
+		}
+		out.WriteString(value)
+	}
+	return out.String() + text[done:], nil
+}
