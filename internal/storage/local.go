@@ -53,6 +53,7 @@ func (s slots) give() { <-s }
 // local is a Store on a POSIX file system with hard links. It takes no file lock.
 type local struct {
 	root    string
+	staging string // the folder of staged files
 	input   bool
 	folders folders
 }

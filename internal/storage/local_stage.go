@@ -37,12 +37,11 @@ func (l *local) Stage(ctx context.Context, key string) (Upload, error) {
 	if _, err := statPath(target); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, refusal{err}
 	}
-	folder := filepath.Join(l.root, stageFolder)
-	if err := l.folders.ensure(l.root, folder); err != nil {
+	if err := l.folders.ensure(l.root, l.staging); err != nil {
 		return nil, refusal{err}
 	}
 	u := &localUpload{store: l, ticket: Ticket{Key: key, ID: ownName(stagedKind, key)}}
-	u.path = filepath.Join(folder, u.ticket.ID)
+	u.path = filepath.Join(l.staging, u.ticket.ID)
 	file, err := os.OpenFile(u.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return nil, u.fail(err)
@@ -167,7 +166,7 @@ func (l *local) stagedPath(ticket Ticket) (string, error) {
 	if !strings.HasPrefix(ticket.ID, stagedKind) || strings.Contains(ticket.ID, "/") {
 		return "", fmt.Errorf("%s was not staged in %s: %w", ticket.Key, l.root, ErrNotFound)
 	}
-	return filepath.Join(l.root, stageFolder, ticket.ID), nil
+	return filepath.Join(l.staging, ticket.ID), nil
 }
 
 func (l *local) Reveal(ctx context.Context, ticket Ticket) error {
@@ -211,7 +210,7 @@ func (l *local) Drop(_ context.Context, ticket Ticket) error {
 // Staged gives only the end of a very long key, which is enough to tell its instant and to drop it.
 func (l *local) Staged(context.Context) iter.Seq2[Ticket, error] {
 	return func(yield func(Ticket, error) bool) {
-		entries, err := readFolder(filepath.Join(l.root, stageFolder))
+		entries, err := readFolder(l.staging)
 		if err != nil {
 			yield(Ticket{}, refusal{err})
 			return

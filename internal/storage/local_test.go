@@ -61,6 +61,18 @@ func TestNamesThatCannotBeFilesAreRefused(t *testing.T) {
 	}
 }
 
+func TestAPlainFolderGetsOnlyItsFile(t *testing.T) {
+	root := t.TempDir()
+	store := open(t, root, storage.Options{Plain: true})
+	for _, text := range []string{"old", "new"} {
+		check(t, store.Reveal(t.Context(), stage(t, store, "out.csv", []byte(text))))
+	}
+	data, _, err := store.Get(t.Context(), "out.csv")
+	if entries, _ := os.ReadDir(root); err != nil || string(data) != "new" || len(entries) != 1 {
+		t.Errorf("the folder holds %v, and the file %q, %v", entries, data, err)
+	}
+}
+
 func TestAnEditInPlaceIsNoticed(t *testing.T) {
 	root := t.TempDir()
 	path := filepath.Join(root, "in.csv")

@@ -18,10 +18,10 @@ import (
 
 // Kinds of files that the store makes for itself. Each is named kind + escaped key + "~" + nonce.
 const (
-	draftKind  = "draft-"  // the bytes of a write, before they have their name
-	markKind   = "mark-"   // a swap that is about to happen
-	pinKind    = "pin-"    // a copy that is about to happen
-	stagedKind = "staged-" // a ticket
+	draftKind  = "draft-"   // the bytes of a write, before they have their name
+	markKind   = "mark-"    // a swap that is about to happen
+	pinKind    = "pin-"     // a copy that is about to happen
+	stagedKind = ".staged-" // a ticket
 )
 
 const (

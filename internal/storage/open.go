@@ -25,6 +25,8 @@ type Options struct {
 	// Input marks a store of other programs' files: a local version then also
 	// tells an edit that kept the size and the modification time.
 	Input bool
+	// Plain marks a local folder that is no table: files are staged under hidden names in it, not in .hoodie.
+	Plain bool
 }
 
 // Location is a parsed path or URL.
@@ -93,5 +95,9 @@ func Open(ctx context.Context, location string, opts Options) (Store, error) {
 	if opts.KMSKey != "" {
 		return nil, fmt.Errorf("%s is a local folder, which cannot be encrypted with a KMS key", root)
 	}
-	return &local{root: root.Path, input: opts.Input}, nil
+	store := &local{root: root.Path, input: opts.Input, staging: filepath.Join(root.Path, stageFolder)}
+	if opts.Plain {
+		store.staging = root.Path
+	}
+	return store, nil
 }
