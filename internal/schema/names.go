@@ -2,6 +2,7 @@ package schema
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -140,6 +141,37 @@ func Match(target []arrow.Field, names []string) []int {
 	m.pair(func(f arrow.Field) string { return fold(OriginalName(f)) }, folded, false)
 	m.pair(func(f arrow.Field) string { return fold(f.Name) }, folded, false)
 	return m.found
+}
+
+// Locate is Match the other way round: for each of target, the index of its field in an input, or -1.
+func Locate(input, target []arrow.Field) []int {
+	found := slices.Repeat([]int{-1}, len(target))
+	for source, at := range Match(target, OriginalNames(input)) {
+		if at >= 0 {
+			found[at] = source
+		}
+	}
+	return found
+}
+
+// LocateStored is Locate for the fields of a data file. There only safe names count:
+// one column's may be the original name of another.
+func LocateStored(stored, target []arrow.Field) []int {
+	bare := make([]arrow.Field, len(target))
+	for i, f := range target {
+		bare[i] = NewField(f.Name, f.Type)
+	}
+	return Locate(stored, bare)
+}
+
+// Displayed returns s as it is shown outside a table: with DisplayNames at every depth, and no metadata.
+func Displayed(s *arrow.Schema) *arrow.Schema { return arrow.NewSchema(displayed(s.Fields()), nil) }
+
+func displayed(fields []arrow.Field) []arrow.Field {
+	for i, name := range DisplayNames(fields) {
+		fields[i] = NewField(name, WithChildren(fields[i].Type, displayed(Children(fields[i].Type))))
+	}
+	return fields
 }
 
 // Find returns the index of the field that a user's name means, or -1.

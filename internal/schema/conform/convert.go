@@ -32,6 +32,8 @@ type Options struct {
 	Declared *arrow.Schema
 	// Untrusted checks what a file's types promise: that text is UTF-8, and that decimals keep to their precision.
 	Untrusted bool
+	// Stored means that the source is a data file of the table, which knows only the safe names.
+	Stored bool
 	// IgnoreUnknown drops the columns and struct fields that the target lacks.
 	IgnoreUnknown bool
 	Reject        batch.Reject
@@ -118,7 +120,7 @@ func (r *rules) check(from, to arrow.DataType, path string, missing *[]string) e
 
 // checkFields returns the index among sources of each target, or -1.
 func (r *rules) checkFields(sources, targets []arrow.Field, prefix string, missing *[]string) ([]int, error) {
-	from := locate(sources, targets)
+	from := r.locate(sources, targets)
 	used := make([]bool, len(sources))
 	for i, target := range targets {
 		name := prefix + schema.OriginalName(target)
@@ -137,14 +139,11 @@ func (r *rules) checkFields(sources, targets []arrow.Field, prefix string, missi
 	return from, nil
 }
 
-func locate(sources, targets []arrow.Field) []int {
-	from := slices.Repeat([]int{-1}, len(targets))
-	for source, target := range schema.Match(targets, schema.OriginalNames(sources)) {
-		if target >= 0 {
-			from[target] = source
-		}
+func (r *rules) locate(sources, targets []arrow.Field) []int {
+	if r.Stored {
+		return schema.LocateStored(sources, targets)
 	}
-	return from
+	return schema.Locate(sources, targets)
 }
 
 // kind groups the types that convert alike.

@@ -44,7 +44,7 @@ func (r *rules) build(source arrow.Array, to arrow.DataType, failures []Failure,
 }
 
 func (r *rules) toStruct(source *array.Struct, to *arrow.StructType) (arrow.Array, []Failure) {
-	return r.assembleStruct(source, to, locate(schema.Children(source.DataType()), to.Fields()))
+	return r.assembleStruct(source, to, r.locate(schema.Children(source.DataType()), to.Fields()))
 }
 
 func (r *rules) assembleStruct(source *array.Struct, to *arrow.StructType, from []int) (arrow.Array, []Failure) {
