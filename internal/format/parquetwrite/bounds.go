@@ -222,8 +222,8 @@ func shorten(least, most []byte, limit int, isText bool) ([]byte, []byte) {
 			last, size = utf8.DecodeLastRune(most)
 		}
 		most = most[: len(most)-size : len(most)-size]
-		if isText && utf8.ValidRune(last+1) {
-			return least, utf8.AppendRune(most, last+1)
+		if isText && last < utf8.MaxRune {
+			return least, utf8.AppendRune(most, last+1) // a surrogate becomes U+FFFD, which is greater still
 		}
 		if !isText && last < math.MaxUint8 {
 			return least, append(most, byte(last+1))
