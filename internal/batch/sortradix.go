@@ -1,0 +1,110 @@
+package batch
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// sortEntry is a row, with the eight bytes of its key that are being sorted by.
+type sortEntry struct {
+	word uint64
+	pick Pick
+}
+
+const (
+	sortEntryBytes = 16
+	// fewEntries are sorted faster by insertion than by counting.
+	fewEntries = 64
+)
+
+// sortedPicks returns every row of keys in stable order, and the block of memory to free afterwards.
+func sortedPicks(budget *Budget, keys []Keys) ([]Pick, []byte) {
+	rows := 0
+	for i := range keys {
+		rows += keys[i].Len()
+	}
+	first, second := budget.Raw(rows*sortEntryBytes), budget.Raw(rows*sortEntryBytes)
+	defer budget.Free(first)
+	entries := View[sortEntry](first)[:0]
+	for source := range keys {
+		for row := range keys[source].Len() {
+			entries = append(entries, sortEntry{pick: Pick{int32(source), int32(row)}})
+		}
+	}
+	sortFrom(keys, entries, View[sortEntry](second), 0)
+	picks := View[Pick](second)[:rows]
+	for i, entry := range entries {
+		picks[i] = entry.pick
+	}
+	return picks, second
+}
+
+// keyWord returns eight bytes of a padded key, with zeros past its end.
+func keyWord(key []byte, at int) uint64 {
+	left := uint(max(len(key)-at, 0))
+	return binary.BigEndian.Uint64(key[at:at+8]) &^ (math.MaxUint64 >> (8 * left))
+}
+
+// sortFrom sorts entries whose keys agree before depth.
+func sortFrom(keys []Keys, entries, spare []sortEntry, depth int) {
+	var varying, previous uint64
+	sorted := true
+	for i := range entries {
+		entry := &entries[i]
+		entry.word = keyWord(keys[entry.pick.Source].At(int(entry.pick.Row)), depth)
+		varying |= entry.word ^ entries[0].word
+		sorted, previous = sorted && previous <= entry.word, entry.word
+	}
+	switch {
+	case sorted:
+	case len(entries) <= fewEntries:
+		sortByInsertion(entries)
+	default:
+		sortByCounting(entries, spare[:len(entries)], varying)
+	}
+	for start, end := 0, 1; start < len(entries); start, end = end, end+1 {
+		for end < len(entries) && entries[end].word == entries[start].word {
+			end++
+		}
+		// No key is a prefix of another, so if one of these ends here, all are equal.
+		if pick := entries[start].pick; end-start > 1 && len(keys[pick.Source].At(int(pick.Row))) > depth+8 {
+			sortFrom(keys, entries[start:end], spare, depth+8)
+		}
+	}
+}
+
+func sortByInsertion(entries []sortEntry) {
+	for i, entry := range entries {
+		for ; i > 0 && entries[i-1].word > entry.word; i-- {
+			entries[i] = entries[i-1]
+		}
+		entries[i] = entry
+	}
+}
+
+// sortByCounting makes one stable pass for each byte of the word that varies, the lowest first.
+func sortByCounting(entries, spare []sortEntry, varying uint64) {
+	from, to := entries, spare
+	for shift := uint(0); shift < 64; shift += 8 {
+		if byte(varying>>shift) == 0 {
+			continue
+		}
+		var places [256]int32
+		for i := range from {
+			places[byte(from[i].word>>(shift&63))]++
+		}
+		var total int32
+		for i, count := range places {
+			places[i], total = total, total+count
+		}
+		for _, entry := range from {
+			place := &places[byte(entry.word>>(shift&63))]
+			to[*place] = entry
+			*place++
+		}
+		from, to = to, from
+	}
+	if &from[0] != &entries[0] {
+		copy(entries, from)
+	}
+}
