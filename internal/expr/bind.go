@@ -180,7 +180,7 @@ func unknownName(what, name string, fields []arrow.Field) error {
 		}
 		hint = "; there are " + strings.Join(names, ", ")
 	}
-	return fmt.Errorf("unknown %s %q%s", what, name, hint)
+	return fmt.Errorf("unknown %s %.80q%s", what, name, hint)
 }
 
 // number types a literal: bigint if whole, double with an exponent, and else an exact decimal.

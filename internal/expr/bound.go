@@ -124,8 +124,8 @@ func (b *Bound) Matches(budget *batch.Budget, in batch.Batch, reject batch.Rejec
 	c.copyBits(truth, v, v.Data().Buffers()[1].Bytes())
 	c.copyBits(valid, v, batch.Validity(v.Data()))
 	bitutil.SetBitsTo(truth, int64(c.rows), int64(64*size-c.rows), false)
-	rows, validWords := make([]int32, 0, bitutil.CountSetBits(truth, 0, c.rows)), view[uint64](valid, size)
-	for i, word := range view[uint64](truth, size) {
+	rows, validWords := make([]int32, 0, bitutil.CountSetBits(truth, 0, c.rows)), batch.View[uint64](valid)
+	for i, word := range batch.View[uint64](truth) {
 		for word &= validWords[i]; word != 0; word &= word - 1 {
 			rows = append(rows, int32(64*i+bits.TrailingZeros64(word)))
 		}

@@ -97,14 +97,14 @@ func temporary[T any](c *call, n int) []T {
 	var element T
 	block := c.budget.Raw(n * int(unsafe.Sizeof(element)))
 	c.scratch = append(c.scratch, block)
-	return view[T](block, n)
+	return batch.View[T](block)
 }
 
 // output returns the values of a fixed-width result, and the buffer to pass to finish.
 func output[T any](c *call) ([]T, *memory.Buffer) {
 	var element T
 	values := c.budget.Buffer(c.rows * int(unsafe.Sizeof(element)))
-	return view[T](values.Bytes(), c.rows), values
+	return batch.View[T](values.Bytes()), values
 }
 
 // operand returns the values of a fixed-width operand. Those of a row are at row&mask.
@@ -127,7 +127,7 @@ func (c *call) finish(buffers ...*memory.Buffer) arrow.Array {
 }
 
 // truths returns room for one bool for each row, to pass to booleans.
-func (c *call) truths() []bool { return temporary[bool](c, c.rows) }
+func (c *call) truths() []bool { return temporary[bool](c, c.rows+7)[:c.rows] }
 
 func (c *call) booleans(truth []bool) arrow.Array {
 	bitmap := c.budget.Buffer((c.rows + 7) / 8)
@@ -179,7 +179,7 @@ const (
 // buildTexts makes a string result. write appends the value of each row that is not null.
 func (c *call) buildTexts(write func(dst []byte, row int) []byte) arrow.Array {
 	offsets := c.budget.Buffer((c.rows + 1) * arrow.Int32SizeBytes)
-	ends := view[int32](offsets.Bytes(), c.rows+1)
+	ends := batch.View[int32](offsets.Bytes())
 	ends[0] = 0
 	text, value := c.budget.Raw(16 * c.rows)[:0], []byte(nil)
 	for row := range c.rows {

@@ -1,8 +1,6 @@
 package expr
 
 import (
-	"unsafe"
-
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
 	"github.com/apache/arrow/go/v17/arrow/bitutil"
@@ -169,18 +167,13 @@ func sequence(n int) []int32 {
 	return rows
 }
 
-// view returns the first n elements of type T in the memory of block.
-func view[T, E any](block []E, n int) []T {
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(block))), n)
-}
-
 const lowBits = 0x0101010101010101
 
 // unpack spreads a bitmap over one bool for each bit.
 func unpack(out []bool, bitmap []byte, offset int) {
 	done := 0
 	if offset%8 == 0 {
-		words := view[uint64](out, len(out)/8)
+		words := batch.View[uint64](out)
 		for i := range words {
 			spread := uint64(bitmap[offset/8+i]) * lowBits & 0x8040201008040201
 			words[i] = (spread + 0x7F*lowBits) >> 7 & lowBits
@@ -194,7 +187,7 @@ func unpack(out []bool, bitmap []byte, offset int) {
 
 // pack is the reverse of unpack. truth must be padded to a multiple of eight.
 func pack(bitmap []byte, truth []bool) {
-	for i, word := range view[uint64](truth, len(bitmap)) {
+	for i, word := range batch.View[uint64](truth[:8*len(bitmap)]) {
 		bitmap[i] = byte(word & lowBits * 0x0102040810204080 >> 56)
 	}
 }

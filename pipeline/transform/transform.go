@@ -1,0 +1,26 @@
+// Package transform holds the steps that make and change rows. Each is a struct of settings that
+// serves as a pipeline.Operator in Go, and as a kind of step in YAML.
+//   - Any number of copies, any batch sizes and any memory budget give the same rows in the same order.
+//   - A step that must hold rows spills them when the budget runs short.
+//   - Column names match in any letter case, by their original or their stored spelling.
+package transform
+
+import (
+	"errors"
+
+	"ingest/pipeline"
+)
+
+// rowByRow gives a step the traits of pipeline.RowByRow.
+type rowByRow struct{}
+
+// Traits implements pipeline.Operator.
+func (rowByRow) Traits() pipeline.Traits { return pipeline.RowByRow(nil).Traits() }
+
+// blame ties an error to a setting, unless it has one.
+func blame(setting string, err error) error {
+	if _, blamed := errors.AsType[pipeline.SettingError](err); blamed || err == nil {
+		return err
+	}
+	return pipeline.SettingError{Setting: setting, Err: err}
+}
