@@ -67,14 +67,14 @@ func TestKeysOfBothZerosAreEqual(t *testing.T) {
 	zeros := batchtest.Table(t, batchtest.Column{Definition: "d double", Values: `0, "-0"`}, batchtest.Column{Definition: "f float", Values: `0, "-0"`})
 	var keys batch.Keys
 	keys.Encode(batch.NewCheckedBudget(t, 0), 2, zeros.Record.Columns(), nil)
-	if !bytes.Equal(keys.At(0), keys.At(1)) || batchtest.Rows(zeros)[1] != "-0.0 -0.0" {
-		t.Errorf("%v have the keys %x and %x", batchtest.Rows(zeros), keys.At(0), keys.At(1))
+	if !bytes.Equal(keys.At(0), keys.At(1)) || batchtest.Lines(zeros)[1] != "-0.0 -0.0" {
+		t.Errorf("%v have the keys %x and %x", batchtest.Lines(zeros), keys.At(0), keys.At(1))
 	}
 }
 
 // sortedByRank sorts rows by where their values stand in ascending.
 func sortedByRank(t *testing.T, whole batch.Batch, keys []batch.SortKey) []string {
-	rows, ranks := batchtest.Rows(whole), make([][]int, whole.Rows())
+	rows, ranks := batchtest.Lines(whole), make([][]int, whole.Rows())
 	for _, key := range keys {
 		order := batchtest.Values(batchtest.Table(t, ascending[key.Column-1]).Record.Column(0))
 		for row, value := range batchtest.Values(whole.Record.Column(key.Column)) {
@@ -123,7 +123,7 @@ func TestSortIsStableAtEveryBudget(t *testing.T) {
 			var got []string
 			err := errors.Join(addAll(t.Context(), sorter, batchtest.Scatter(budget, random, whole, 100)), sorter.Drain(t.Context(), func(b batch.Batch) error {
 				defer b.Release()
-				got = append(got, batchtest.Rows(b)...)
+				got = append(got, batchtest.Lines(b)...)
 				return nil
 			}), sorter.Close())
 			if want := sortedByRank(t, whole, keys); err != nil || !slices.Equal(got, want) {

@@ -139,7 +139,7 @@ func TestFilterKeepsTrueRowsAndRejectsFailedOnes(t *testing.T) {
 	}
 	defer out.Release()
 	if out.Rows() != 1 || out.Lines.Of(0) != 3 || !slices.Equal(rejected, []int64{2}) {
-		t.Errorf("kept %v, rejected lines %v", batchtest.Rows(out), rejected)
+		t.Errorf("kept %v, rejected lines %v", batchtest.Lines(out), rejected)
 	}
 }
 

@@ -129,7 +129,7 @@ func project(budget *batch.Budget, in batch.Batch, text string, extend bool) (st
 		return "", err
 	}
 	defer out.Release()
-	return fmt.Sprintf("%s -> %s %v: %s", list, schema.Format(projection.Schema()), projection.Outputs(), strings.Join(batchtest.Rows(out), " | ")), nil
+	return fmt.Sprintf("%s -> %s %v: %s", list, schema.Format(projection.Schema()), projection.Outputs(), strings.Join(batchtest.Lines(out), " | ")), nil
 }
 
 func FuzzExpression(f *testing.F) {

@@ -1,4 +1,3 @@
-// Package batchtest makes batches for tests, shows their rows, and asks DuckDB for the right ones.
 package batchtest
 
 import (
@@ -135,8 +134,8 @@ func Values(column arrow.Array) []string {
 	return values
 }
 
-// Rows returns each row as its values in JSON, with a space between them.
-func Rows(b batch.Batch) []string {
+// Lines returns each row as its values in JSON, with a space between them.
+func Lines(b batch.Batch) []string {
 	rows := make([]string, b.Rows())
 	for i, column := range b.Record.Columns() {
 		for row, value := range Values(column) {
