@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -102,17 +103,22 @@ def duckdb_command(job: Job) -> Cost:
     return Cost(cost.wall + sync.wall, cost.cpu + sync.cpu, cost.rss)
 
 
-def polars_frame(job: Job) -> Any:
-    from datetime import date
-
+def polars_scan(job: Job) -> Any:
+    """Returns the input, unread. Polars is given a CSV's types, since its search for dates is slow."""
     import polars as pl
 
     if job.source.suffix == ".jsonl":
-        rows = pl.scan_ndjson(job.glob)
-    elif job.source.suffix == ".parquet":
-        rows = pl.scan_parquet(job.glob)
-    else:
-        rows = pl.scan_csv(job.glob, try_parse_dates=True)
+        return pl.scan_ndjson(job.glob)
+    if job.source.suffix == ".parquet":
+        return pl.scan_parquet(job.glob)
+    sample = next(job.source.iterdir()) if job.source.is_dir() else job.source
+    return pl.scan_csv(job.glob, schema=pl.scan_csv(sample, try_parse_dates=True).collect_schema())
+
+
+def polars_query(job: Job) -> Any:
+    import polars as pl
+
+    rows = polars_scan(job)
     match job.pipeline:
         case "filter":
             return rows.filter(pl.col("l_shipdate") >= date(1995, 1, 1), pl.col("l_quantity") < 25)
@@ -132,15 +138,16 @@ def polars_sink(job: Job) -> Cost:
     import polars as pl
 
     out = pl.PartitionBy(job.target, key=job.partition_by) if job.partition_by else f"{job.target}/out.parquet"
-    return durably(job, lambda: polars_frame(job).sink_parquet(out, compression="snappy", mkdir=job.local))
+    query = polars_query(job)
+    return durably(job, lambda: query.sink_parquet(out, compression="snappy", mkdir=job.local))
 
 
 def delta_write(job: Job) -> Cost:
-    import polars  # noqa: F401 (imported before the clock starts)
     from deltalake import write_deltalake
 
     # delta-rs reads no text itself; Polars is the fastest way to feed it.
-    return durably(job, lambda: write_deltalake(job.target, polars_frame(job).collect(), partition_by=job.partition_by))
+    query = polars_query(job)
+    return durably(job, lambda: write_deltalake(job.target, query.collect(), partition_by=job.partition_by))
 
 
 LOAD = Contender("ingest", ingest_load, ours=True)

@@ -8,13 +8,14 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
+import commits
 import loads
 import report
 import store
 
 GROUPS = {
-    "core": ["csv", "jsonl", "filter", "lookup", "group-by", "sort", "pipeline-file", "api"],
-    "all": [*loads.CASES],
+    "core": ["csv", "jsonl", "filter", "lookup", "group-by", "sort", "pipeline-file", "api", *commits.CASES],
+    "all": [*loads.CASES, *commits.CASES],
 }
 
 
@@ -22,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("cases", nargs="*", default=["core"], help=f"core (default), all, {', '.join(GROUPS['all'])}")
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each program (default 3)")
+    parser.add_argument("--seconds", type=int, default=15, help="length of each commit-rate run (default 15)")
     parser.add_argument("--only-ingest", action="store_true", help="leave out the peers, while tuning")
     parser.add_argument(
         "--data", type=Path, default=Path.home() / ".cache/ingest-bench", help="where inputs are kept and outputs go"
@@ -49,12 +51,17 @@ def main() -> int:
     data = arguments.data.resolve()
     data.mkdir(parents=True, exist_ok=True)
     results: dict[str, list[loads.Result]] = {}
+    rates: dict[str, list[commits.Result]] = {}
     failed = []
     with tempfile.TemporaryDirectory() as binaries:
         subprocess.run(["go", "build", "-o", binaries, "./cmd/ingest", "./bench/..."], cwd=store.CHECKOUT, check=True)
         for name in arguments.cases:
             print(name, file=sys.stderr)
             try:
+                if name in commits.CASES:
+                    programs = commits.PROGRAMS[: 1 if arguments.only_ingest else None]
+                    rates[name] = commits.run(commits.CASES[name], programs, arguments.seconds, Path(binaries), data)
+                    continue
                 case = loads.CASES[name]
                 if arguments.only_ingest:
                     case = replace(case, contenders=[each for each in case.contenders if each.ours])
@@ -68,6 +75,8 @@ def main() -> int:
         print(report.ratios(compared))
     if results:
         print(report.details(results))
+    if rates:
+        print(report.commit_rates(rates))
     if failed:
         print(f"failed: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0

@@ -1,5 +1,6 @@
 """Prints results as the Markdown of docs/performance.md."""
 
+import math
 import os
 import re
 import subprocess
@@ -7,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
+import commits
 from loads import CASES, Result
 
 
@@ -27,13 +29,18 @@ def megabytes(size: int) -> str:
     return f"{size / 1e6:,.0f}" if size >= 1e7 else f"{size / 1e6:.2f}"
 
 
+def goal(wanted: float, measured: float) -> str:
+    return f"{wanted:g}x" + ("" if measured >= wanted else " (not met)")
+
+
 def ratios(results: dict[str, list[Result]]) -> str:
     rows = []
     for name, (ours, *others) in results.items():
         case, best = CASES[name], min(others, key=lambda result: result.cost.wall)
         speed, cpu = best.cost.wall / ours.cost.wall, best.cost.cpu / ours.cost.cpu
-        goal = f"{case.goal:g}x" + ("" if speed >= case.goal else " (not met)")
-        rows.append([f"`{name}`", case.title, best.contender, f"**{speed:.2f}x**", f"{cpu:.2f}x", goal])
+        rows.append(
+            [f"`{name}`", case.title, best.contender, f"**{speed:.2f}x**", f"{cpu:.2f}x", goal(case.goal, speed)]
+        )
     return table(["case", "work", "fastest other", "by wall time", "by CPU time", "goal"], rows, 3)
 
 
@@ -55,3 +62,17 @@ def details(results: dict[str, list[Result]]) -> str:
     )
     header = ["case", "program", "wall s", "spread", "CPU s", "peak RSS MB", "output MB", "files", "rows"]
     return table(header, rows, 2)
+
+
+def commit_rates(results: dict[str, list[commits.Result]]) -> str:
+    rows, notes = [], ""
+    for name, (ours, *others) in results.items():
+        case = commits.CASES[name]
+        for result in [ours, *others]:
+            ratio = ours.rate / result.rate if result.rate else math.inf
+            verdict = ["", ""] if result is ours else [f"**{ratio:.1f}x**", goal(case.goal, ratio)]
+            label = [f"`{name}`", str(case.writers)] if result is ours else ["", ""]
+            rows.append([*label, result.program, f"{result.rate:.1f}", str(result.failed), *verdict])
+        notes += f"\n`{name}`: {ours.backlog}\n"
+    header = ["case", "writers", "program", "commits/s", "failed appends", "ingest is", "goal"]
+    return table(header, rows, 3) + notes
