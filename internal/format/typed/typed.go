@@ -11,6 +11,7 @@ import (
 	"io"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/array"
 
 	"ingest/internal/batch"
 	"ingest/internal/format"
@@ -42,8 +43,9 @@ type Part interface {
 }
 
 // Open returns a reader of the file that open finds in the input.
-func Open[F File](in format.Input, opts format.Options, open func(io.ReaderAt, int64) (F, error)) (format.Reader, error) {
+func Open[F File](in format.Input, opts format.Options, open func(io.ReaderAt, int64) (F, error)) (_ format.Reader, err error) {
 	r := &reader{origin: in.Origin, opts: opts}
+	defer r.contain(&err)
 	file, err := open(in.Data, in.Size)
 	if err != nil {
 		return nil, r.named(err)
@@ -66,7 +68,15 @@ type reader struct {
 
 func (r *reader) named(err error) error { return fmt.Errorf("%s: %w", r.origin.Name, err) }
 
-func (r *reader) Observe(ctx context.Context, into *infer.Inference, whole bool) error {
+// contain turns a panic into an error. Arrow's readers and arrays meet damaged data that way.
+func (r *reader) contain(err *error) {
+	if cause := recover(); cause != nil {
+		*err = r.named(fmt.Errorf("cannot be read, and may be damaged: %v", cause))
+	}
+}
+
+func (r *reader) Observe(ctx context.Context, into *infer.Inference, whole bool) (err error) {
+	defer r.contain(&err)
 	fields := r.file.Schema().Fields()
 	if whole {
 		if err := r.keepTimesExact(ctx, fields); err != nil {
@@ -157,7 +167,8 @@ func (r *reader) Start(target *arrow.Schema, ignoreUnknown bool) (missing []stri
 	return r.plan.Missing(), nil
 }
 
-func (r *reader) Next(ctx context.Context) (format.Chunk, error) {
+func (r *reader) Next(ctx context.Context) (_ format.Chunk, err error) {
+	defer r.contain(&err)
 	if r.stream == nil {
 		r.stream = r.file.Stream(r.opts.Budget, r.columns)
 	}
@@ -188,15 +199,29 @@ type chunk struct {
 }
 
 func (c chunk) Decode(ctx context.Context, _ *format.Scratch, emit func(batch.Batch) error) error {
-	decoded, err := c.Part.Decode(ctx)
-	if err != nil {
-		return c.reader.named(err)
-	}
-	decoded.Origin = c.reader.origin
-	converted, err := c.reader.plan.Apply(decoded)
-	decoded.Release()
+	converted, err := c.convert(ctx)
 	if err != nil {
 		return err
 	}
 	return emit(converted)
+}
+
+func (c chunk) convert(ctx context.Context) (_ batch.Batch, err error) {
+	defer c.reader.contain(&err)
+	decoded, err := c.Part.Decode(ctx)
+	if err != nil {
+		return batch.Batch{}, c.reader.named(err)
+	}
+	defer decoded.Release()
+	decoded.Origin = c.reader.origin
+	return c.reader.plan.Apply(decoded)
+}
+
+// Choose returns some columns of a record. The caller releases both records.
+func Choose(record arrow.Record, columns []int) arrow.Record {
+	fields, arrays := make([]arrow.Field, len(columns)), make([]arrow.Array, len(columns))
+	for i, column := range columns {
+		fields[i], arrays[i] = record.Schema().Field(column), record.Column(column)
+	}
+	return array.NewRecord(arrow.NewSchema(fields, nil), arrays, record.NumRows())
 }
