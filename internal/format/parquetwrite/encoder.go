@@ -101,8 +101,7 @@ func (e *Encoder) Leaves() int { return len(e.leaves) }
 func (e *Encoder) Crowded() bool {
 	// Few rows can pin large buffers, which only the budget sees.
 	const fewBatches = 16
-	limit := e.budget.Limit()
-	return e.heldBytes.Load() > limit/4 || e.heldBatches.Load() > fewBatches && e.budget.Used() > limit/2
+	return e.heldBytes.Load() > e.budget.Limit()/4 || e.heldBatches.Load() > fewBatches && e.budget.Crowded()
 }
 
 // leafPlace is the path and the levels that a field's ancestors give it.
