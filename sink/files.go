@@ -1,0 +1,134 @@
+package sink
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+
+	"github.com/google/uuid"
+
+	"ingest/commitlog"
+	"ingest/commitlog/hudi"
+	"ingest/internal/format/parquetwrite"
+	"ingest/internal/storage"
+)
+
+// A commit carries statistics for so many columns of each file, so that it stays small. Footers have them all.
+const (
+	statisticsColumns = 32
+	statisticsBytes   = 64
+)
+
+// The places of the meta columns in a file.
+const (
+	commitTimeColumn = iota
+	commitSeqnoColumn
+	recordKeyColumn
+	partitionPathColumn
+	fileNameColumn
+)
+
+// files stores the row groups of one partition, starting a new file whenever one is full.
+type files struct {
+	writer    *Writer
+	partition *partition
+	done      []commitlog.DataFile
+	keyPages  int64 // used so far
+
+	open   commitlog.DataFile
+	upload storage.Upload // nil between files
+	file   *parquetwrite.File
+}
+
+func (f *files) write(group *parquetwrite.Group) error {
+	opts := &f.writer.opts
+	if opts.Rewrite == nil {
+		if err := f.identifyRows(group); err != nil {
+			return err
+		}
+	}
+	if f.upload != nil && f.file.Size()+group.Bytes() > opts.FileBytes {
+		if err := f.finish(); err != nil {
+			return err
+		}
+	}
+	if f.upload == nil {
+		if err := f.start(); err != nil {
+			return err
+		}
+	}
+	if err := group.SetConstant(fileNameColumn, path.Base(f.open.Path)); err != nil {
+		return err
+	}
+	return f.failure(f.file.Write(group))
+}
+
+// identifyRows fills the meta columns that a row keeps for life.
+func (f *files) identifyRows(group *parquetwrite.Group) error {
+	instant, firstPage := f.writer.opts.Instant, f.keyPages
+	f.keyPages += int64(group.Rows()+parquetwrite.CounterPage-1) / parquetwrite.CounterPage
+	return errors.Join(
+		group.SetConstant(commitTimeColumn, instant),
+		group.SetByTag(commitSeqnoColumn, func(source int32) string {
+			if source == noSource {
+				return instant + "_0_0"
+			}
+			return instant + "_" + strconv.Itoa(int(source)) + "_1"
+		}),
+		group.SetCounter(recordKeyColumn, instant+"_"+strconv.Itoa(int(f.partition.id))+"_", firstPage),
+		group.SetConstant(partitionPathColumn, f.partition.folder),
+	)
+}
+
+func (f *files) start() error {
+	opts, folder := &f.writer.opts, f.partition.folder
+	// No two writes share an instant, so a name made from it needs no randomness.
+	owner := opts.Instant + "/" + folder
+	if opts.Rewrite != nil {
+		owner += "/" + opts.Rewrite.ID
+	}
+	id := uuid.NewSHA1(uuid.NameSpaceURL, []byte(owner)).String() + "-" + strconv.Itoa(len(f.done))
+	f.open = commitlog.DataFile{Partition: folder, FileID: id, Path: path.Join(folder, hudi.BaseFileName(id, opts.Instant)), Instant: opts.Instant}
+	upload, err := opts.Stage(f.writer.ctx, f.open.Path)
+	if err != nil {
+		return f.failure(err)
+	}
+	f.upload, f.file = upload, f.writer.encoder.NewFile(upload)
+	return nil
+}
+
+// finish completes the open file, if there is one.
+func (f *files) finish() (err error) {
+	if f.upload == nil {
+		return nil
+	}
+	if err := f.file.Close(); err != nil {
+		return f.failure(err)
+	}
+	if f.open.Ticket, err = f.upload.Finish(); err != nil {
+		return f.failure(err)
+	}
+	f.open.Bytes, f.open.Rows = f.file.Size(), f.file.Rows()
+	statistics := f.file.Statistics(statisticsColumns, statisticsBytes)
+	f.open.Columns = make([]commitlog.ColumnStats, len(statistics))
+	for i, column := range statistics {
+		f.open.Columns[i] = commitlog.ColumnStats(column)
+	}
+	f.done, f.upload, f.file = append(f.done, f.open), nil, nil
+	return nil
+}
+
+func (f *files) abort() {
+	if f.upload != nil {
+		_ = f.upload.Abort() // table services remove what this leaves
+		f.upload = nil
+	}
+}
+
+func (f *files) failure(err error) error {
+	if err != nil {
+		return fmt.Errorf("write %s: %w", f.open.Path, err)
+	}
+	return nil
+}

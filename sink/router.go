@@ -1,0 +1,205 @@
+package sink
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow/go/v17/arrow"
+
+	"ingest/internal/batch"
+	"ingest/internal/schema"
+	"ingest/internal/valuetext"
+)
+
+// maxPathBytes leaves room for the table's prefix and a file name in S3's 1,024 bytes.
+const maxPathBytes = 700
+
+// router groups the rows of batches by partition. It remembers the values it has met, for one goroutine at a time.
+type router struct {
+	set    *partitions
+	levels []*level
+	// paths are the folders down to each level; steps leads from a path and a value of the next level to a path.
+	paths []string
+	steps map[[2]int32]int32
+
+	partitionOf []int32      // id by path of the last level, or unseen
+	partitions  []*partition // by id, as far as met
+
+	ids, values, order, counts, touched []int32
+	shares                              []share
+}
+
+// share is the next rows of a split batch, and where they go.
+type share struct {
+	partition *partition
+	rows      int
+}
+
+func newRouter(set *partitions) *router {
+	r := &router{set: set, steps: map[[2]int32]int32{}}
+	for _, column := range set.columns {
+		r.levels = append(r.levels, newLevel(set.opts.Schema.Field(column)))
+	}
+	return r
+}
+
+// split returns the rows of b grouped by partition, in order within each, less those rejected.
+// The caller releases the record. The shares last until the next call.
+func (r *router) split(b batch.Batch) (arrow.Record, []share, error) {
+	opts := r.set.opts
+	r.shares = r.shares[:0]
+	switch {
+	case b.Rows() == 0:
+	case len(r.levels) == 0:
+		folder := ""
+		if opts.Rewrite != nil {
+			folder = opts.Rewrite.Partition
+		}
+		p, err := r.set.get(folder)
+		if err != nil {
+			return nil, nil, err
+		}
+		r.shares = append(r.shares, share{p, b.Rows()})
+	default:
+		if err := r.route(b); err != nil {
+			return nil, nil, err
+		}
+		if r.group(); len(r.order) < b.Rows() || !slices.IsSorted(r.order) {
+			return batch.Take(opts.Budget, batch.Batch{Record: b.Record}, r.order).Record, r.shares, nil
+		}
+	}
+	b.Retain()
+	return b.Record, r.shares, nil
+}
+
+// route sets ids to the partition of each row, or to bad.
+func (r *router) route(b batch.Batch) error {
+	if int(b.Record.NumCols()) != r.set.opts.Schema.NumFields() {
+		return fmt.Errorf("the rows have %d columns, and the table has %d", b.Record.NumCols(), r.set.opts.Schema.NumFields())
+	}
+	r.ids, r.values = slices.Grow(r.ids[:0], b.Rows())[:b.Rows()], slices.Grow(r.values[:0], b.Rows())[:b.Rows()]
+	if err := r.levels[0].identify(b.Record.Column(r.set.columns[0]), r.ids); err != nil {
+		return err
+	}
+	paths := r.levels[0].folders
+	for depth := 1; depth < len(r.levels); depth++ {
+		if err := r.levels[depth].identify(b.Record.Column(r.set.columns[depth]), r.values); err != nil {
+			return err
+		}
+		r.descend(depth, paths)
+		paths = r.paths
+	}
+	for len(r.partitionOf) < len(paths) {
+		r.partitionOf = append(r.partitionOf, unseen)
+	}
+	for row, path := range r.ids {
+		if path == bad {
+			if err := r.reject(b, row); err != nil {
+				return err
+			}
+			continue
+		}
+		if r.partitionOf[path] == unseen {
+			p, err := r.set.get(paths[path])
+			if err != nil {
+				return err
+			}
+			r.partitionOf[path], r.partitions = p.id, r.set.list()
+		}
+		r.ids[row] = r.partitionOf[path]
+	}
+	return nil
+}
+
+// descend extends the path of each row by its value at one more level.
+func (r *router) descend(depth int, parents []string) {
+	previous, path := [2]int32{bad, bad}, int32(bad)
+	for row, parent := range r.ids {
+		if parent == bad || r.values[row] == bad {
+			r.ids[row] = bad
+			continue
+		}
+		step := [2]int32{parent, r.values[row]}
+		if depth == 1 {
+			step[0] = unseen - 1 - parent // the first level is numbered apart from the others
+		}
+		if step != previous {
+			var ok bool
+			if path, ok = r.steps[step]; !ok {
+				path = bad
+				if folder := parents[parent] + "/" + r.levels[depth].folders[step[1]]; len(folder) <= maxPathBytes {
+					path, r.paths = int32(len(r.paths)), append(r.paths, folder)
+					r.steps[step] = path
+				}
+			}
+			previous = step
+		}
+		r.ids[row] = path
+	}
+}
+
+// reject reports a row that has no folder, naming the column at fault.
+func (r *router) reject(b batch.Batch, row int) error {
+	failure := &batch.BadRowError{Origin: b.Origin, Line: b.Lines.Of(row)}
+	for depth, l := range r.levels {
+		column := b.Record.Column(r.set.columns[depth])
+		if valuetext.IsNull(column, row) {
+			continue
+		}
+		value := valuetext.Text(column)(nil, row)
+		if _, reason := l.folder(value); reason != "" || len(value) > len(failure.Value) {
+			failure.Column, failure.Value, failure.Reason = schema.OriginalName(l.field), string(value), reason
+		}
+		if failure.Reason != "" {
+			break
+		}
+	}
+	if failure.Reason == "" {
+		failure.Reason = fmt.Sprintf("the row's partition folders are longer than %d bytes together; partition by fewer or shorter values", maxPathBytes)
+	}
+	names := schema.OriginalNames(r.set.opts.Schema.Fields())
+	failure.Raw = string(valuetext.Object(names, b.Record.Columns())(nil, row))
+	return r.set.opts.Reject.Row(failure)
+}
+
+// group sorts the rows by partition, by counting.
+func (r *router) group() {
+	r.counts = append(r.counts, make([]int32, len(r.partitions)-len(r.counts))...)
+	counts, touched := r.counts, r.touched[:0]
+	for _, id := range r.ids {
+		if id == bad {
+			continue
+		}
+		if counts[id] == 0 {
+			touched = append(touched, id)
+		}
+		counts[id]++
+	}
+	// With all batches in one order, going through the partitions reads each batch from start to end.
+	if len(touched) > len(counts)/16 {
+		touched = touched[:0]
+		for id, count := range counts {
+			if count > 0 {
+				touched = append(touched, int32(id))
+			}
+		}
+	} else {
+		slices.Sort(touched)
+	}
+	var total int32
+	for _, id := range touched {
+		r.shares = append(r.shares, share{r.partitions[id], int(counts[id])})
+		counts[id], total = total, total+counts[id]
+	}
+	order := slices.Grow(r.order[:0], int(total))[:total]
+	for row, id := range r.ids {
+		if id != bad {
+			order[counts[id]] = int32(row)
+			counts[id]++
+		}
+	}
+	for _, id := range touched {
+		counts[id] = 0
+	}
+	r.order, r.touched = order, touched
+}
