@@ -60,35 +60,6 @@ func (g Graph) Shape() (deadlock.Graph, error) {
 	return layout.Graph, nil
 }
 
-// Sources returns the sources that feed a step, and for each whether all of its rows come row by
-// row, through no lookup side and no step that works on its input as a whole.
-// It returns nil for an invalid graph.
-func (g Graph) Sources(step string) map[string]bool {
-	layout, err := g.layOut()
-	at := slices.IndexFunc(g.Steps, func(s Step) bool { return s.Name == step })
-	if err != nil || at < 0 {
-		return nil
-	}
-	sources := map[string]bool{}
-	upstream := layout.upstream(at)
-	for i := range upstream {
-		if len(layout.in[i]) == 0 {
-			sources[g.Steps[i].Name] = true
-		}
-	}
-	for _, hop := range layout.Hops {
-		if hop.To == at || !upstream[hop.To] || layout.streams(hop) {
-			continue
-		}
-		for i := range layout.upstream(hop.From) {
-			if len(layout.in[i]) == 0 {
-				sources[g.Steps[i].Name] = false
-			}
-		}
-	}
-	return sources
-}
-
 // layout is a valid graph, by index.
 type layout struct {
 	deadlock.Graph
@@ -206,7 +177,7 @@ func (l *layout) findLoops() error {
 		if !back.Feedback {
 			continue
 		}
-		before, after := l.upstream(back.From), l.reach(back.To, false)
+		before, after := l.reach(back.From, true), l.reach(back.To, false)
 		switch {
 		case !before[back.To]:
 			return l.hopError(back, "the hop from %q is declared as feedback, but closes no loop", l.Steps[back.From].Name)
@@ -253,9 +224,7 @@ func (l *layout) streams(hop deadlock.Hop) bool {
 	return traits.RowByRow && !traits.needsEnd() && !l.isSide(hop) && (traits.Order != OnDemand || len(l.in[hop.To]) == 1)
 }
 
-// upstream returns a step and all that feed it.
-func (l *layout) upstream(step int) map[int]bool { return l.reach(step, true) }
-
+// reach returns a step and all that it feeds or, backwards, all that feed it.
 func (l *layout) reach(step int, backwards bool) map[int]bool {
 	next := make([][]int, len(l.Steps))
 	for _, hop := range l.Hops {

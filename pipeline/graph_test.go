@@ -2,7 +2,6 @@ package pipeline_test
 
 import (
 	"context"
-	"maps"
 	"reflect"
 	"strings"
 	"testing"
@@ -59,17 +58,6 @@ func TestBadGraphsAreRefused(t *testing.T) {
 		if _, err := run(t, g, pipeline.Config{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
-	}
-}
-
-func TestSourcesTellsWhichComeRowByRow(t *testing.T) {
-	source := count(1, 1)
-	g := graph(step("main", source), step("side", source), step("sorted", source), step("both", source), step("elsewhere", source),
-		step("join", lookup, "main", "side"), step("sort", blocking, "sorted"), step("total", blocking, "both"),
-		step("all", union, "join", "sort", "both", "total"), step("out", &collector{}, "all"))
-	want := map[string]bool{"main": true, "side": false, "sorted": false, "both": false}
-	if got := g.Sources("out"); !maps.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

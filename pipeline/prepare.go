@@ -119,6 +119,21 @@ func (p *Prepared) Schema(name string) *arrow.Schema {
 	return nil
 }
 
+// Unread names the steps, and the outputs of steps, whose rows no step reads.
+func (p *Prepared) Unread() []string {
+	var unread []string
+	for _, s := range p.steps {
+		for i, hops := range s.outputs {
+			if len(hops) == 0 && len(s.plan.Outputs) > 0 {
+				unread = append(unread, s.Name+"."+s.plan.Outputs[i])
+			} else if len(hops) == 0 {
+				unread = append(unread, s.Name)
+			}
+		}
+	}
+	return unread
+}
+
 // Risks explains each hop at risk of deadlock. It is empty if detection is off.
 func (p *Prepared) Risks() []string {
 	if p.config.NoDetection {

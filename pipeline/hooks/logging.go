@@ -42,9 +42,9 @@ func Progress(every time.Duration, report func(*pipeline.Prepared, []pipeline.St
 	}
 }
 
-// Log returns a hook that logs the hops at risk of deadlock, once however often the graph runs, and
-// every step that has been silent for stuckAfter, again each time that its silence has doubled.
-// It serves one run at a time.
+// Log returns a hook that logs the hops at risk and the outputs that nobody reads, once however often
+// the graph runs, and every step that has been silent for stuckAfter, again each time that its
+// silence has doubled. It serves one run at a time.
 func Log(logger *slog.Logger, stuckAfter time.Duration) pipeline.Hook {
 	watch := Progress(max(stuckAfter/4, time.Millisecond), warnOfStuckSteps(logger, stuckAfter))
 	warned := false
@@ -54,6 +54,9 @@ func Log(logger *slog.Logger, stuckAfter time.Duration) pipeline.Hook {
 			warned = true
 			for _, risk := range event.Run.Risks() {
 				logger.Warn("deadlock risk: " + risk)
+			}
+			for _, step := range event.Run.Unread() {
+				logger.Warn("no step reads these rows, so they go nowhere", "from", step)
 			}
 		case event.Point == pipeline.Finish:
 			for _, f := range event.Run.Figures() {

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"encoding"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"ingest/internal/suggest"
+	"ingest/pipeline"
 )
 
 // setting is a tagged field of a struct.
@@ -46,6 +48,13 @@ func namesOf(settings []setting) []string {
 // Decode fills the tagged struct that settings points to from the whole file.
 func (f *File) Decode(settings any, scope Scope) error {
 	return (&decoder{scope: scope}).settings(f.root, f.root, reflect.ValueOf(settings).Elem())
+}
+
+// Locate puts the line of the setting that a pipeline.SettingError blames before it.
+func (f *File) Locate(err error) error {
+	setting, _ := errors.AsType[pipeline.SettingError](err)
+	key, _ := f.root.get(setting.Setting)
+	return cmp.Or(key, f.root).wrap(err)
 }
 
 type decoder struct {
@@ -254,6 +263,9 @@ func parseInto(target reflect.Value, text string) error {
 		value, err = parseBool(text)
 	case target.Type() == durationType:
 		value, err = time.ParseDuration(text)
+		if strings.HasPrefix(text, "-") {
+			err = strconv.ErrRange
+		}
 	case target.CanInt():
 		value, err = strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, target.Type().Bits())
 	case target.CanFloat():

@@ -87,6 +87,7 @@ func (s Scope) expandList(text string, isSQL bool) ([]string, error) {
 func (s Scope) expand(text string, isSQL bool) (string, error) {
 	var out strings.Builder
 	var sql sqlPlace
+	var pending error
 	done := 0
 	for _, match := range reference.FindAllStringIndex(text, -1) {
 		before, written := text[done:match[0]], text[match[0]:match[1]]
@@ -98,6 +99,10 @@ func (s Scope) expand(text string, isSQL bool) (string, error) {
 			continue
 		}
 		values, err := s.lookUp(written)
+		if errors.Is(err, errNotYet) {
+			pending = err // the other variables are still to be checked
+			continue
+		}
 		if err != nil {
 			return "", err
 		}
@@ -112,5 +117,5 @@ func (s Scope) expand(text string, isSQL bool) (string, error) {
 		}
 		out.WriteString(value)
 	}
-	return out.String() + text[done:], nil
+	return out.String() + text[done:], pending
 }
