@@ -21,37 +21,28 @@ const (
 	columnOverhead    = 4 << 10
 )
 
-// add takes the next rows of a partition. The first partitions to fill a page start streaming.
+// add takes the next rows of a partition that streams.
 func (w *Writer) add(p *partition, piece parquetwrite.Piece) error {
-	if p.stream != nil {
-		return p.stream.Append(piece)
+	if p.stream == nil {
+		// Nobody knows how many will follow, so each gets less memory than the one before.
+		const smallestShare = 6
+		w.streaming = append(w.streaming, p)
+		w.startStream(p, w.encoder.GroupBytes()/int64(min(len(w.streaming), smallestShare)))
 	}
-	p.waiting.Add(piece)
-	streams := len(w.streaming) + 1
-	if !p.waiting.Full() || streams > 1 && (streams > maxStreaming || streams*w.encoder.Leaves() > streamingColumns) {
-		return nil
-	}
-	w.streaming = append(w.streaming, p)
-	const smallestShare = 6
-	return w.startStream(p, w.encoder.GroupBytes()/int64(min(streams, smallestShare)))
+	return p.stream.Append(piece)
 }
 
-// startStream sends all that a partition has so far towards its files.
-func (w *Writer) startStream(p *partition, groupBytes int64) error {
+func (w *Writer) startStream(p *partition, groupBytes int64) {
 	// Files end between row groups, so these must be a small part of one.
 	const groupsPerFile, worthwhileGroup = 8, 256 << 10
 	groupBytes = min(groupBytes, max(w.opts.FileBytes/groupsPerFile, min(w.opts.FileBytes/3, worthwhileGroup)))
 	p.files = &files{writer: w, partition: p}
 	p.stream = w.encoder.NewStream(groupBytes, p.files.write)
-	if err := w.unspill(p); err != nil {
-		return err
-	}
-	return p.stream.AppendQueue(&p.waiting)
 }
 
 // makeRoom lets go of every batch: streaming partitions encode their rows, and the others spill theirs.
 func (w *Writer) makeRoom() error {
-	if err := w.spillWaiting(); err != nil {
+	if err := w.spillSpool(); err != nil {
 		return err
 	}
 	for _, p := range w.streaming {
@@ -64,6 +55,14 @@ func (w *Writer) makeRoom() error {
 
 // finishAll completes the files of all partitions, as many at once as fit in memory.
 func (w *Writer) finishAll(all []*partition) error {
+	block, packs := w.spool.Drain()
+	defer w.opts.Budget.Free(block)
+	if err := w.spilling.Wait(); err != nil {
+		return err
+	}
+	for _, pack := range packs {
+		all[pack.Bucket].last = block[pack.Offset:][:pack.Size]
+	}
 	room := max(w.opts.Budget.Limit()/4, 1)
 	memory := semaphore.NewWeighted(room)
 	var group errgroup.Group
@@ -80,26 +79,30 @@ func (w *Writer) finishAll(all []*partition) error {
 			return nil
 		})
 	}
-	var waiting []*partition
-	for _, p := range all {
-		if p.stream == nil {
-			waiting = append(waiting, p)
-		}
-	}
 	for _, p := range w.streaming {
 		start(p, room/maxStreaming)
 	}
-	for _, p := range waiting {
-		rows := min(p.spilled.bytes+p.waiting.Bytes(), 2*w.encoder.GroupBytes())
-		start(p, min(room, rows+finishingOverhead+columnOverhead*int64(w.encoder.Leaves())))
+	for _, p := range all {
+		if !p.streams {
+			start(p, min(room, w.finishingBytes(p)))
+		}
 	}
 	_ = group.Wait() // the first failure is the context's cause
 	return context.Cause(w.ctx)
 }
 
+// finishingBytes estimates the memory that the files of a spooled partition take.
+func (w *Writer) finishingBytes(p *partition) int64 {
+	const unpacking = 4 // times the size of a pack
+	last := int64(len(p.last))
+	return unpacking*max(p.spilled.largest, last) + min(unpacking*(p.spilled.bytes+last), 2*w.encoder.GroupBytes()) +
+		finishingOverhead + columnOverhead*int64(w.encoder.Leaves())
+}
+
 func (w *Writer) finish(p *partition) error {
-	if p.stream == nil {
-		if err := w.startStream(p, w.encoder.GroupBytes()/2); err != nil {
+	if !p.streams {
+		w.startStream(p, w.encoder.GroupBytes()/2)
+		if err := w.unspool(p); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow/go/v17/arrow"
 
@@ -16,19 +17,22 @@ import (
 // maxPartitions bounds what one commit has to remember, and the size of its metadata.
 const maxPartitions = 50_000
 
-// partition is one folder. Its rows pass from spilled and waiting, in that order, through stream into files.
+// partition is one folder. Its rows pass through stream into files: at once if it streams, and
+// otherwise at the end, by way of the spool and the spill file.
 type partition struct {
 	id     int32
 	folder string
 
+	settled sync.Once
+	streams bool
+
 	spilled spilled
-	waiting parquetwrite.Queue
+	last    []byte               // its pack among those that never spill
 	stream  *parquetwrite.Stream // nil until it is this partition's time
 	files   *files
 }
 
 func (p *partition) abort() {
-	p.waiting.Release()
 	if p.stream != nil {
 		p.stream.Abort()
 	}
@@ -41,6 +45,8 @@ func (p *partition) abort() {
 type partitions struct {
 	opts    *Options
 	columns []int
+	// streamsLeft is how many more partitions may stream.
+	streamsLeft atomic.Int32
 
 	mu       sync.Mutex
 	all      []*partition // by id
@@ -103,7 +109,13 @@ func tooManyPartitions(folder string) error {
 		"partition by something coarser, such as day=date(ts), or commit more often with --commit-every", maxPartitions, folder)
 }
 
-// list returns the partitions in the order that they have within a split batch.
+// streams reports whether a partition streams. The first batch to ask settles it, by the partition's part in it.
+func (s *partitions) streams(p *partition, prominent bool) bool {
+	p.settled.Do(func() { p.streams = prominent && s.streamsLeft.Add(-1) >= 0 })
+	return p.streams
+}
+
+// list returns the partitions by id.
 func (s *partitions) list() []*partition {
 	s.mu.Lock()
 	defer s.mu.Unlock()

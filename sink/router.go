@@ -14,6 +14,9 @@ import (
 // maxPathBytes leaves room for the table's prefix and a file name in S3's 1,024 bytes.
 const maxPathBytes = 700
 
+// A partition is worth a stream if it has one in so many rows of its first batch, or is one of so many in it.
+const prominentShare = 32
+
 // router groups the rows of batches by partition. It remembers the values it has met, for one goroutine at a time.
 type router struct {
 	set    *partitions
@@ -26,7 +29,10 @@ type router struct {
 	partitions  []*partition // by id, as far as met
 
 	ids, values, order, counts, touched []int32
-	shares                              []share
+
+	// The rows of a split batch are those of each share, then those bound for the spool.
+	shares  []share
+	spooled []int32 // partition ids
 }
 
 // share is the next rows of a split batch, and where they go.
@@ -44,10 +50,10 @@ func newRouter(set *partitions) *router {
 }
 
 // split returns the rows of b grouped by partition, in order within each, less those rejected.
-// The caller releases the record. The shares last until the next call.
-func (r *router) split(b batch.Batch) (arrow.Record, []share, error) {
+// The caller releases the record.
+func (r *router) split(b batch.Batch) (arrow.Record, error) {
 	opts := r.set.opts
-	r.shares = r.shares[:0]
+	r.shares, r.spooled = r.shares[:0], r.spooled[:0]
 	switch {
 	case b.Rows() == 0:
 	case len(r.levels) == 0:
@@ -57,19 +63,20 @@ func (r *router) split(b batch.Batch) (arrow.Record, []share, error) {
 		}
 		p, err := r.set.get(folder)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
+		r.set.streams(p, true)
 		r.shares = append(r.shares, share{p, b.Rows()})
 	default:
 		if err := r.route(b); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if r.group(); len(r.order) < b.Rows() || !slices.IsSorted(r.order) {
-			return batch.Take(opts.Budget, batch.Batch{Record: b.Record}, r.order).Record, r.shares, nil
+			return batch.Take(opts.Budget, batch.Batch{Record: b.Record}, r.order).Record, nil
 		}
 	}
 	b.Retain()
-	return b.Record, r.shares, nil
+	return b.Record, nil
 }
 
 // route sets ids to the partition of each row, or to bad.
@@ -162,7 +169,7 @@ func (r *router) reject(b batch.Batch, row int) error {
 	return r.set.opts.Reject.Row(failure)
 }
 
-// group sorts the rows by partition, by counting.
+// group sorts the rows of streaming partitions by counting, and puts all others behind them.
 func (r *router) group() {
 	r.counts = append(r.counts, make([]int32, len(r.partitions)-len(r.counts))...)
 	counts, touched := r.counts, r.touched[:0]
@@ -175,31 +182,31 @@ func (r *router) group() {
 		}
 		counts[id]++
 	}
-	// With all batches in one order, going through the partitions reads each batch from start to end.
-	if len(touched) > len(counts)/16 {
-		touched = touched[:0]
-		for id, count := range counts {
-			if count > 0 {
-				touched = append(touched, int32(id))
-			}
-		}
-	} else {
-		slices.Sort(touched)
-	}
-	var total int32
+	const spooled = -1
+	var streamed, total int32
 	for _, id := range touched {
-		r.shares = append(r.shares, share{r.partitions[id], int(counts[id])})
-		counts[id], total = total, total+counts[id]
+		p, count := r.partitions[id], counts[id]
+		total += count
+		counts[id] = spooled
+		if r.set.streams(p, len(touched) <= prominentShare || int(count)*prominentShare >= len(r.ids)) {
+			r.shares = append(r.shares, share{p, int(count)})
+			counts[id], streamed = streamed, streamed+count
+		}
 	}
-	order := slices.Grow(r.order[:0], int(total))[:total]
+	order, others := slices.Grow(r.order[:0], int(total))[:total], r.spooled
 	for row, id := range r.ids {
-		if id != bad {
-			order[counts[id]] = int32(row)
-			counts[id]++
+		if id == bad {
+			continue
+		}
+		if at := counts[id]; at != spooled {
+			order[at], counts[id] = int32(row), at+1
+		} else {
+			order[int(streamed)+len(others)] = int32(row)
+			others = append(others, id)
 		}
 	}
 	for _, id := range touched {
 		counts[id] = 0
 	}
-	r.order, r.touched = order, touched
+	r.order, r.touched, r.spooled = order, touched, others
 }

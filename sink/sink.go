@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"golang.org/x/sync/errgroup"
 
 	"ingest/commitlog"
 	"ingest/internal/batch"
@@ -72,7 +73,9 @@ type Writer struct {
 
 	// Only the holder of the turn uses the rest.
 	streaming []*partition
+	spool     *parquetwrite.Spool
 	spill     *batch.SpillFile
+	spilling  errgroup.Group
 	ended     sync.Once
 }
 
@@ -97,7 +100,8 @@ func New(ctx context.Context, opts Options) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Writer{opts: opts, encoder: encoder, partitions: partitions}
+	partitions.streamsLeft.Store(int32(max(1, min(maxStreaming, streamingColumns/encoder.Leaves()))))
+	w := &Writer{opts: opts, encoder: encoder, partitions: partitions, spool: encoder.NewSpool()}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	return w, nil
 }
@@ -116,7 +120,7 @@ func (w *Writer) Write(ctx context.Context, b batch.Batch) error {
 func (w *Writer) write(ctx context.Context, b batch.Batch) error {
 	router := w.partitions.getRouter()
 	defer w.partitions.putRouter(router)
-	record, shares, err := router.split(b)
+	record, err := router.split(b)
 	if err != nil {
 		return err
 	}
@@ -135,12 +139,13 @@ func (w *Writer) write(ctx context.Context, b batch.Batch) error {
 		return err
 	}
 	from := 0
-	for _, share := range shares {
+	for _, share := range router.shares {
 		if err := w.add(share.partition, rows.Piece(from, from+share.rows, source)); err != nil {
 			return err
 		}
 		from += share.rows
 	}
+	w.spool.Add(rows.Piece(from, rows.Len(), source), router.spooled)
 	if w.encoder.Crowded() {
 		if err := w.makeRoom(); err != nil {
 			return err
@@ -179,6 +184,8 @@ func (w *Writer) Abort() {
 		for _, p := range w.partitions.list() {
 			p.abort()
 		}
+		w.spool.Release()
+		_ = w.spilling.Wait() // the spill file is only discarded
 		if w.spill != nil {
 			_ = w.spill.Close() // nothing in it is needed any more
 		}

@@ -175,7 +175,7 @@ func TestRowsKeepOrderAndIdentityWhateverTheSizes(t *testing.T) {
 		{batches: 20, rows: 1000, parts: 1, limit: 256 << 20, fileBytes: 40 << 10},
 		{batches: 12, rows: 2000, parts: 3, limit: 256 << 20, fileBytes: 64 << 10},
 		{batches: 20, rows: 1000, parts: 50, limit: 1 << 20, spills: true},
-		{batches: 140, rows: 20, parts: 2, limit: 1, spills: true},
+		{batches: 130, rows: 40, parts: 40, limit: 32 << 10, spills: true},
 	} {
 		t.Run(fmt.Sprintf("%+v", test), func(t *testing.T) {
 			opts, s := setUp(t, numberedColumns, test.limit, Options{

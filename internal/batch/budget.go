@@ -14,9 +14,9 @@ const Padding = 64
 
 const (
 	smallestBlock = 256
-	largestPooled = 16 << 20
+	largestPooled = 64 << 20
 	// sizeClasses covers smallestBlock to largestPooled at four sizes for each doubling.
-	sizeClasses = 16*4 + 1
+	sizeClasses = 18*4 + 1
 	poison      = 0xA5
 )
 

@@ -120,7 +120,7 @@ func TestBytesCountsOnlyTheSlice(t *testing.T) {
 
 func TestBudgetPadsZeroesAndCounts(t *testing.T) {
 	budget := batch.NewCheckedBudget(t, 1000)
-	for _, size := range []int{0, 1, 256, 257, 511, 512, 513, 70_000, 1 << 20, 16<<20 + 1} {
+	for _, size := range []int{0, 1, 256, 257, 511, 512, 513, 70_000, 1 << 20, 64<<20 + 1} {
 		budget.Free(budget.Raw(size))
 		block := budget.Reallocate(size, budget.Allocate(size/2))
 		if len(block) != size || cap(block) < size+batch.Padding || cap(block) > max(size*5/4, 256)+batch.Padding {

@@ -81,16 +81,22 @@ func take(budget *Budget, data arrow.ArrayData, rows []int32) arrow.ArrayData {
 
 func takeValidity(budget *Budget, data arrow.ArrayData, rows []int32) (*memory.Buffer, int) {
 	valid := Validity(data)
-	if valid == nil {
-		var signs int32
-		for _, row := range rows {
-			signs |= row
-		}
-		if signs >= 0 {
-			return nil, 0
-		}
+	if valid == nil && !anyNegative(rows) {
+		return nil, 0
 	}
 	return takeBits(budget, valid, data.Offset(), rows)
+}
+
+func anyNegative(rows []int32) bool {
+	var signs uint64
+	blocks := View[[4]uint64](rows)
+	for i := range blocks {
+		signs |= blocks[i][0] | blocks[i][1] | blocks[i][2] | blocks[i][3]
+	}
+	for _, row := range rows[8*len(blocks):] {
+		signs |= uint64(row)
+	}
+	return signs&(1<<63|1<<31) != 0
 }
 
 // takeBits gathers from a bitmap, where nil stands for all ones, and counts the zeros.

@@ -10,6 +10,8 @@ import (
 
 // scratch is the working memory of one goroutine. What a method returns lasts until it is called again.
 type scratch struct {
+	wide            []int64
+	cursors         []int
 	defs, reps      []byte
 	joined, dense   values
 	integers, more  []int32

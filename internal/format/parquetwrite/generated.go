@@ -14,7 +14,7 @@ const CounterPage = 10_000
 
 // SetConstant gives a generated column one value in every row.
 func (g *Group) SetConstant(column int, text string) error {
-	return g.setRuns(column, []Run{{Rows: int32(g.rows)}}, func(int32) string { return text })
+	return g.setRuns(column, []run{{rows: int32(g.rows)}}, func(int32) string { return text })
 }
 
 // SetByTag gives a generated column the text of each row's tag.
@@ -22,22 +22,22 @@ func (g *Group) SetByTag(column int, text func(tag int32) string) error {
 	return g.setRuns(column, g.runs, text)
 }
 
-func (g *Group) setRuns(column int, runs []Run, text func(tag int32) string) error {
+func (g *Group) setRuns(column int, runs []run, text func(tag int32) string) error {
 	s := getScratch()
 	defer s.release()
 	entries, codes := values{offsets: make([]int32, 1, 2)}, map[int32]uint32{}
 	for _, run := range runs {
-		if _, ok := codes[run.Tag]; !ok {
-			codes[run.Tag] = uint32(len(codes))
-			entries.data = append(entries.data, text(run.Tag)...)
+		if _, ok := codes[run.tag]; !ok {
+			codes[run.tag] = uint32(len(codes))
+			entries.data = append(entries.data, text(run.tag)...)
 			entries.offsets = append(entries.offsets, int32(len(entries.data)))
 		}
 	}
 	width := bits.Len(uint(max(len(codes), 2) - 1))
 	s.encoded = append(s.encoded[:0], byte(width))
 	for _, run := range runs {
-		s.encoded = binary.AppendUvarint(s.encoded, uint64(run.Rows)<<1)
-		s.encoded = binary.LittleEndian.AppendUint32(s.encoded, codes[run.Tag])[:len(s.encoded)+(width+7)/8]
+		s.encoded = binary.AppendUvarint(s.encoded, uint64(run.rows)<<1)
+		s.encoded = binary.LittleEndian.AppendUint32(s.encoded, codes[run.tag])[:len(s.encoded)+(width+7)/8]
 	}
 	c := &g.chunks[column]
 	c.bounds = textBounds(entries)

@@ -14,7 +14,7 @@ type Piece struct {
 	from, to, tag int32
 }
 
-// Piece returns the rows from up to to, under a tag that their Group will report.
+// Piece returns the rows from up to to, under a tag for Group.SetByTag.
 func (r *Rows) Piece(from, to int, tag int32) Piece { return Piece{r, int32(from), int32(to), tag} }
 
 func (p Piece) len() int { return int(p.to - p.from) }
@@ -30,47 +30,37 @@ func (p Piece) slots(index int) (c *column, from, to int) {
 	return c, int(p.from), int(p.to)
 }
 
-// Queue holds pieces that wait to fill a page. The zero value is empty.
-type Queue struct {
+// queue holds pieces that wait to fill a page. The zero value is empty.
+type queue struct {
 	pieces []Piece
 	rows   int
 	bytes  int64
 }
 
-// Add appends a piece, and holds its rows.
-func (q *Queue) Add(p Piece) {
+// add appends a piece, and holds its rows.
+func (q *queue) add(p Piece) {
 	if p.len() > 0 {
 		p.rows.holders.Add(1)
 		q.pieces, q.rows, q.bytes = append(q.pieces, p), q.rows+p.len(), q.bytes+p.bytes()
 	}
 }
 
-// Empty reports whether no row waits.
-func (q *Queue) Empty() bool { return q.rows == 0 }
-
-// Bytes returns the size of the waiting rows before encoding.
-func (q *Queue) Bytes() int64 { return q.bytes }
-
-// Full reports whether enough rows wait for a page.
-func (q *Queue) Full() bool { return q.fills(maxPageBytes) }
-
-func (q *Queue) fills(pageBytes int64) bool {
+func (q *queue) fills(pageBytes int64) bool {
 	return q.rows >= pageRows || q.rows > 0 && q.bytes >= pageBytes
 }
 
-// Release drops all pieces.
-func (q *Queue) Release() {
+func (q *queue) release() {
 	for _, p := range q.pieces {
 		p.rows.Release()
 	}
-	*q = Queue{}
+	*q = queue{}
 }
 
 // cut removes the rows of one page, at least one.
-func (q *Queue) cut(pageBytes int64) (page Queue) {
+func (q *queue) cut(pageBytes int64) (page queue) {
 	maxRows, maxBytes := pageSlack*pageRows, 2*pageBytes
 	if q.rows <= maxRows && q.bytes <= maxBytes {
-		page, *q = *q, Queue{}
+		page, *q = *q, queue{}
 		return page
 	}
 	for len(q.pieces) > 0 && !page.fills(pageBytes) {
@@ -81,7 +71,7 @@ func (q *Queue) cut(pageBytes int64) (page Queue) {
 		}
 		taken, left := head, head
 		taken.to, left.from = head.from+int32(rows), head.from+int32(rows)
-		page.Add(taken)
+		page.add(taken)
 		q.rows, q.bytes = q.rows-rows, q.bytes-head.bytes()+left.bytes()
 		if q.pieces[0] = left; left.len() == 0 {
 			head.rows.Release()
@@ -91,17 +81,17 @@ func (q *Queue) cut(pageBytes int64) (page Queue) {
 	return page
 }
 
-// Run is a number of consecutive rows with one tag.
-type Run struct {
-	Tag, Rows int32
+// run is a number of consecutive rows with one tag.
+type run struct {
+	tag, rows int32
 }
 
-func appendRuns(runs []Run, pieces []Piece) []Run {
+func appendRuns(runs []run, pieces []Piece) []run {
 	for _, p := range pieces {
-		if last := len(runs) - 1; last >= 0 && runs[last].Tag == p.tag {
-			runs[last].Rows += int32(p.len())
+		if last := len(runs) - 1; last >= 0 && runs[last].tag == p.tag {
+			runs[last].rows += int32(p.len())
 		} else {
-			runs = append(runs, Run{p.tag, int32(p.len())})
+			runs = append(runs, run{p.tag, int32(p.len())})
 		}
 	}
 	return runs

@@ -24,7 +24,7 @@ type Stream struct {
 	pageBytes        int64
 	dictionaryMemory int
 
-	waiting  Queue
+	waiting  queue
 	group    *Group
 	emitting sync.WaitGroup
 	failure  atomic.Pointer[error]
@@ -38,7 +38,7 @@ type Group struct {
 	chunks  []chunk // of the file
 	given   []*chunk
 	rows    int
-	runs    []Run
+	runs    []run
 
 	encoding             sync.WaitGroup
 	plainPending, stored atomic.Int64
@@ -57,16 +57,7 @@ func (s *Stream) Append(p Piece) error {
 	if err := s.err(); err != nil {
 		return err
 	}
-	s.waiting.Add(p)
-	return s.cutPages()
-}
-
-// AppendQueue moves all rows of a queue into the stream.
-func (s *Stream) AppendQueue(q *Queue) error {
-	for _, p := range q.pieces {
-		s.waiting.Add(p)
-	}
-	q.Release()
+	s.waiting.add(p)
 	return s.cutPages()
 }
 
@@ -79,7 +70,7 @@ func (s *Stream) cutPages() error {
 
 // Flush encodes the rows that wait for a full page, and so lets go of all Rows.
 func (s *Stream) Flush() error {
-	if s.err() == nil && !s.waiting.Empty() {
+	if s.err() == nil && s.waiting.rows > 0 {
 		s.startPages(false)
 	}
 	if s.group != nil {
@@ -93,7 +84,7 @@ func (s *Stream) Flush() error {
 // Close emits the last row group, and frees the stream even if it fails.
 func (s *Stream) Close() error {
 	defer s.Abort()
-	if s.err() == nil && !s.waiting.Empty() {
+	if s.err() == nil && s.waiting.rows > 0 {
 		s.startPages(true)
 	}
 	if s.group != nil {
@@ -108,7 +99,7 @@ func (s *Stream) Close() error {
 // Abort waits for the work in the background, and frees the stream.
 func (s *Stream) Abort() {
 	s.fail(errEnded)
-	s.waiting.Release()
+	s.waiting.release()
 	if s.group != nil {
 		s.complete(s.group)
 		s.group = nil
@@ -155,7 +146,7 @@ func (s *Stream) startPages(last bool) {
 		s.storedDone.Add(stored)
 		g.stored.Add(stored)
 		g.plainPending.Add(-rows.bytes)
-		rows.Release()
+		rows.release()
 		work.release()
 		<-e.workers
 	}
@@ -213,9 +204,6 @@ func (e *Encoder) newGroup() *Group {
 
 // Rows returns the number of rows.
 func (g *Group) Rows() int { return g.rows }
-
-// Runs returns the tags of the rows.
-func (g *Group) Runs() []Run { return g.runs }
 
 // Bytes returns the size of the pages so far.
 func (g *Group) Bytes() (total int64) {

@@ -5,6 +5,7 @@
 //
 // Writer makes one file. Callers that spread rows over many files use its parts: an Encoder shreds
 // records into Rows, a Stream encodes Pieces of them into row groups, and a File stores those.
+// A Spool sets aside the rows for which there is no Stream yet.
 package parquetwrite
 
 import (

@@ -93,40 +93,54 @@ func TestPyArrowAndDuckDBReadEveryType(t *testing.T) {
 	}
 }
 
-func TestPacksKeepRowsAndTags(t *testing.T) {
-	for seed := range uint64(10) {
+func TestSpoolKeepsEachBucketsRowsAndTags(t *testing.T) {
+	const buckets = 3
+	for seed := range uint64(20) {
 		random, budget := rand.New(rand.NewPCG(seed, 2)), batch.NewCheckedBudget(t, 16<<20)
 		e := must(NewEncoder(batchtest.EveryType(), Options{Budget: budget}))
-		var out bytes.Buffer
-		var want model
-		var waiting Queue
-		var wantTags, tags []int32
-		file := e.NewFile(&out)
-		stream := e.NewStream(e.GroupBytes(), func(g *Group) error {
-			for _, run := range g.Runs() {
-				tags = append(tags, slices.Repeat([]int32{run.Tag}, int(run.Rows))...)
-			}
-			return file.Write(g)
-		})
+		spool := e.NewSpool()
+		var want [buckets]model
+		var wantTags [buckets][]int32
+		var packs [buckets][][]byte
 		for tag := range int32(9) {
-			record := batchtest.Record(random, budget, batchtest.EveryType(), 60)
-			from := random.IntN(50)
-			rows, slice := must(e.Shred(record)), record.NewSlice(int64(from), 55)
-			waiting.Add(rows.Piece(from, 55, tag/2))
-			want.add(budget, slice)
-			wantTags = append(wantTags, slices.Repeat([]int32{tag / 2}, 55-from)...)
-			slice.Release()
+			record, from := batchtest.Record(random, budget, batchtest.EveryType(), 40), random.IntN(30)
+			var owners []int32
+			for row := from; row < 35; row++ {
+				bucket, slice := random.Int32N(buckets), record.NewSlice(int64(row), int64(row+1))
+				owners, wantTags[bucket] = append(owners, bucket), append(wantTags[bucket], tag/2*300-1)
+				want[bucket].add(budget, slice)
+				slice.Release()
+			}
+			rows := must(e.Shred(record))
+			spool.Add(rows.Piece(from, 35, tag/2*300-1), owners)
 			record.Release()
 			rows.Release()
-			if tag == 0 || tag%4 == 3 {
-				pack := e.Pack(nil, &waiting)
-				succeed(t, stream.AppendPack(append(budget.Raw(len(pack))[:0], pack...)))
+			if tag == 8 || random.IntN(2) == 0 {
+				block, drained := spool.Drain()
+				for _, pack := range drained {
+					packs[pack.Bucket] = append(packs[pack.Bucket], bytes.Clone(block[pack.Offset:][:pack.Size]))
+				}
+				budget.Free(block)
 			}
 		}
-		succeed(t, errors.Join(stream.AppendQueue(&waiting), stream.Close(), file.Close()))
-		want.check(t, out.Bytes())
-		if !slices.Equal(tags, wantTags) {
-			t.Fatalf("tags are %v, want %v", tags, wantTags)
+		for bucket := range buckets {
+			var out bytes.Buffer
+			var tags []int32
+			file := e.NewFile(&out)
+			stream := e.NewStream(e.GroupBytes(), func(g *Group) error {
+				for _, run := range g.runs {
+					tags = append(tags, slices.Repeat([]int32{run.tag}, int(run.rows))...)
+				}
+				return file.Write(g)
+			})
+			for _, pack := range packs[bucket] {
+				succeed(t, spool.Unpack(pack, stream))
+			}
+			succeed(t, errors.Join(stream.Close(), file.Close()))
+			want[bucket].check(t, out.Bytes())
+			if !slices.Equal(tags, wantTags[bucket]) {
+				t.Fatalf("tags are %v, want %v", tags, wantTags[bucket])
+			}
 		}
 	}
 }
