@@ -48,6 +48,7 @@ func (inf *Inference) AddColumns(seen *Columns) {
 }
 
 // AddSchema adds the columns of an input that states its types. It fails if no table can hold one.
+// A column of type null says nothing about its type.
 func (inf *Inference) AddSchema(input *arrow.Schema) error {
 	fields := input.Fields()
 	names := schema.OriginalNames(fields)
@@ -64,6 +65,9 @@ func (inf *Inference) AddSchema(input *arrow.Schema) error {
 	defer inf.mu.Unlock()
 	for i, c := range inf.match(names) {
 		f := storable.Field(i)
+		if fields[i].Type.ID() == arrow.NULL {
+			continue
+		}
 		if c.typed != nil {
 			f = unite(*c.typed, f)
 		}
