@@ -30,6 +30,8 @@ type Options struct {
 	Delimiter string // one ASCII character, or "tab"
 	Encoding  string // such as windows-1252; UTF-8 and UTF-16 need none
 	NoHeader  bool
+	// NoQuotes makes a quote an ordinary character in delimited files.
+	NoQuotes bool
 	// SkipLines is the number of lines above the header; nil looks for a title.
 	SkipLines *int
 	// Null lists the texts that mean null, besides an empty, unquoted field.

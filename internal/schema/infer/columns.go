@@ -60,6 +60,11 @@ func (c *Columns) Merge(other *Columns) {
 	}
 }
 
+// First returns the first columns, which share their shapes with c.
+func (c *Columns) First(n int) *Columns {
+	return &Columns{names: c.names[:n:n], shapes: c.shapes[:n:n]}
+}
+
 // Count returns the number of columns and of fields within them.
 func (c *Columns) Count() int {
 	count := len(c.shapes)

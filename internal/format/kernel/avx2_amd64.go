@@ -1,0 +1,27 @@
+package kernel
+
+import "golang.org/x/sys/cpu"
+
+var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT &&
+	cpu.X86.HasPCLMULQDQ && cpu.X86.HasAES
+
+//go:noescape
+func surveyCSVAVX2(data *byte, from, to int, delimiter, newline byte, s *Survey)
+
+//go:noescape
+func splitCSVAVX2(data *byte, from, to int, delimiter, newline byte, out *uint32, s *Split)
+
+//go:noescape
+func splitJSONAVX2(data *byte, from, to int, out *uint32, s *Split)
+
+//go:noescape
+func lookupAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
+
+//go:noescape
+func shortNumbersAVX2(data *byte, bounds *uint32, stride, n int, out *uint64, mark byte) bool
+
+//go:noescape
+func copyTextAVX2(data *byte, bounds *uint32, stride, n int, offsets *int32, text *byte, room int, escapes *[256]byte) int
+
+//go:noescape
+func valuesAfterAVX2(data *byte, bounds *uint32, stride, n int, key *[KeyBytes]byte, length int, out *uint32) bool

@@ -1,0 +1,17 @@
+//go:build !amd64
+
+package kernel
+
+var useAVX2 = false
+
+const noAVX2 = "kernel: no AVX2 on this architecture"
+
+func surveyCSVAVX2(*byte, int, int, byte, byte, *Survey)            { panic(noAVX2) }
+func splitCSVAVX2(*byte, int, int, byte, byte, *uint32, *Split)     { panic(noAVX2) }
+func splitJSONAVX2(*byte, int, int, *uint32, *Split)                { panic(noAVX2) }
+func lookupAVX2(*byte, *uint32, int, int, *int32, *Keys) int        { panic(noAVX2) }
+func shortNumbersAVX2(*byte, *uint32, int, int, *uint64, byte) bool { panic(noAVX2) }
+
+func copyTextAVX2(*byte, *uint32, int, int, *int32, *byte, int, *[256]byte) int { panic(noAVX2) }
+
+func valuesAfterAVX2(*byte, *uint32, int, int, *[KeyBytes]byte, int, *uint32) bool { panic(noAVX2) }
