@@ -45,7 +45,11 @@ func buffer(data arrow.ArrayData, i int) []byte {
 func View[To, From any](elements []From) []To {
 	var to To
 	var from From
-	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(elements))), uintptr(len(elements))*unsafe.Sizeof(from)/unsafe.Sizeof(to))
+	count := uintptr(len(elements)) * unsafe.Sizeof(from) / unsafe.Sizeof(to)
+	if count == 0 {
+		return nil
+	}
+	return unsafe.Slice((*To)(unsafe.Pointer(unsafe.SliceData(elements))), count)
 }
 
 func bit(bitmap []byte, i int) byte { return bitmap[i>>3] >> (i & 7) & 1 }

@@ -153,7 +153,7 @@ func (e *Encoder) addField(field arrow.Field, repetition format.FieldRepetitionT
 	if group.Name != "" {
 		e.elements, place = append(e.elements, group), place.enter(group.Name, format.Repeated)
 	}
-	if place.def >= math.MaxUint8 {
+	if place.def > math.MaxUint8-2 {
 		return nil, fmt.Errorf("column %q is nested too deeply", place.path[0])
 	}
 	for i, field := range children {

@@ -146,7 +146,7 @@ func (s *Spool) code(index int) [][]int32 {
 			}
 			done := len(table)
 			table = append(table, make([]int32, min(codingStep, entries-done))...)
-			shared.dictionary.code(c.slice(shared.leaf, done, len(table)), table[done:])
+			shared.code(c.slice(shared.leaf, done, len(table)), table[done:])
 		}
 		tables[i], known[c.dictionary] = table, table
 	}
