@@ -1,0 +1,179 @@
+package commitlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/apache/arrow/go/v17/arrow"
+
+	"ingest/commitlog/hudi"
+	"ingest/internal/schema"
+)
+
+func (h *Head) setSchema(s *arrow.Schema) (err error) {
+	for _, partition := range h.Partitions {
+		if !s.HasField(partition.Column) {
+			return fmt.Errorf("the table is partitioned by %q, and the schema has no such column", partition.Column)
+		}
+	}
+	h.AvroSchema, err = hudi.AvroSchema(h.Name, s)
+	return err
+}
+
+func holds(table, written *arrow.Schema) bool {
+	return written == nil || table == written || table != nil && schema.Holds(table, written)
+}
+
+// agreeOnSchema makes sure that readers will see every column of a change, and returns the
+// schema for its commit to carry.
+func (tx *Tx) agreeOnSchema(ctx context.Context, change Change) (string, error) {
+	l, head, written := tx.log, tx.head, cmp.Or(change.Schema, tx.schema)
+	if written == nil && len(change.Files) > 0 {
+		return "", errors.New("the table has no schema yet, and the commit brings none")
+	}
+	if !holds(head.schema, written) || head.SchemaHidden {
+		var err error
+		if head, err = l.updateHead(ctx, func(head *Head) error { return tx.extendSchema(head, written) }); err != nil {
+			return "", err
+		}
+	}
+	if head.SchemaHidden {
+		return head.AvroSchema, l.showSchema(ctx, head)
+	}
+	return head.AvroSchema, nil
+}
+
+func (tx *Tx) extendSchema(head *Head, written *arrow.Schema) error {
+	switch {
+	case holds(head.schema, written):
+		return errNoChange
+	case !holds(tx.schema, head.schema): // the ids of new columns may be taken, so the files must be written again
+		return ErrSchemaChanged
+	case !holds(written, head.schema):
+		return fmt.Errorf("the table's schema cannot change in place from (%s) to (%s)", schema.Format(head.schema), schema.Format(written))
+	}
+	head.SchemaHidden = true
+	return head.setSchema(written)
+}
+
+// showSchema publishes an empty commit above every instant that may carry an older schema than
+// head's. Readers take the schema of the newest commit, so no slower writer can then hide a column.
+func (l *Log) showSchema(ctx context.Context, head *Head) error {
+	instants, err := l.TimelineAfter(ctx, head.Settled)
+	if err != nil {
+		return err
+	}
+	above := ""
+	if len(instants) > 0 {
+		above = instants[len(instants)-1].Time
+	}
+	if _, err := l.publishMarker(ctx, above); err != nil {
+		return err
+	}
+	_, err = l.updateHead(ctx, func(latest *Head) error {
+		if !latest.SchemaHidden || latest.AvroSchema != head.AvroSchema {
+			return errNoChange
+		}
+		latest.SchemaHidden = false
+		return nil
+	})
+	return err
+}
+
+// newestForeign returns the newest commit of another engine that the head has not taken in.
+func newestForeign(head *Head, instants []Instant) (Instant, bool) {
+	for _, instant := range slices.Backward(instants) {
+		if instant.Foreign && instant.IsCommit() && instant.Time > head.Adopted {
+			return instant, true
+		}
+	}
+	return Instant{}, false
+}
+
+// takeBack settles what another engine has committed since ingest last wrote.
+func (l *Log) takeBack(ctx context.Context) error {
+	head := l.knownHead()
+	instants, err := l.TimelineAfter(ctx, head.Settled)
+	if newest, found := newestForeign(head, instants); found {
+		_, err = l.settle(ctx, newest.Time)
+	}
+	return err
+}
+
+// adopt takes the schema of another engine's commits into the head, and keeps new instants above them.
+func (l *Log) adopt(ctx context.Context, instants []Instant) error {
+	newest, found := newestForeign(l.knownHead(), instants)
+	if !found {
+		return nil
+	}
+	theirs, _, err := l.newestSchema(ctx, filter(instants, func(i Instant) bool { return i.Foreign && i.IsCommit() }))
+	if err != nil {
+		return err
+	}
+	_, err = l.updateHead(ctx, func(head *Head) error {
+		if err := raise(&head.Adopted, newest.Time); err != nil {
+			return err
+		}
+		head.Floor = max(head.Floor, newest.Time)
+		merged, err := mergeForeign(head.schema, theirs)
+		if err != nil {
+			return fmt.Errorf("%s: %w: commit %s of another engine changed its schema: %w", l.store.URL(), ErrReadOnly, newest.Time, err)
+		} else if holds(head.schema, merged) {
+			return nil
+		}
+		head.SchemaHidden = true
+		return head.setSchema(merged)
+	})
+	return err
+}
+
+// mergeForeign returns our schema, with its ids and original names, and what another engine added.
+func mergeForeign(ours, theirs *arrow.Schema) (*arrow.Schema, error) {
+	switch {
+	case theirs == nil:
+		return ours, nil
+	case ours == nil:
+		return schema.AssignIDs(theirs), nil
+	}
+	return schema.Merge(ours, theirs)
+}
+
+// newestSchema returns the schema of the last of commits that has one, and that commit.
+func (l *Log) newestSchema(ctx context.Context, commits []Instant) (*arrow.Schema, *record, error) {
+	for _, commit := range slices.Backward(commits) {
+		r, err := l.readRecord(ctx, commit)
+		if err != nil {
+			return nil, nil, err
+		}
+		if s, err := l.schemaOf(r); s != nil || err != nil {
+			return s, r, err
+		}
+	}
+	return nil, nil, nil
+}
+
+// avroSchemaIn returns nothing for a commit without a schema: Spark writes "null" if it only deletes.
+func avroSchemaIn(r *record) string {
+	if text := r.Commit.Extra[hudi.SchemaKey]; text != `"null"` {
+		return text
+	}
+	return ""
+}
+
+func (l *Log) schemaOf(r *record) (*arrow.Schema, error) {
+	text := avroSchemaIn(r)
+	if text == "" {
+		return nil, nil
+	}
+	if head := l.knownHead(); text == head.AvroSchema {
+		return head.schema, nil
+	}
+	s, err := hudi.ArrowSchema(text)
+	if err != nil {
+		return nil, fmt.Errorf("the schema of commit %s: %w", r.Time, err)
+	}
+	return s, nil
+}
