@@ -47,10 +47,14 @@ type Head struct {
 type Services struct {
 	Lease     Lease     `json:"lease,omitzero"`
 	LastRound time.Time `json:"lastRound,omitzero"`
-	// Seen is the newest instant that the last round saw.
-	Seen string `json:"seen,omitempty"`
-	// Clustered is the instant up to which clustering has considered every commit.
-	Clustered    string    `json:"clustered,omitempty"`
+	// Counted is the instant after which commits count towards the next round.
+	Counted string `json:"counted,omitempty"`
+	// Clustered is the instant up to which clustering has dealt with every commit.
+	Clustered string `json:"clustered,omitempty"`
+	// Uncleaned is when the oldest replacecommit whose files are still kept was published.
+	Uncleaned time.Time `json:"uncleaned,omitzero"`
+	// RetireAt is when archived instants can leave the timeline.
+	RetireAt     time.Time `json:"retireAt,omitzero"`
 	UploadsSwept time.Time `json:"uploadsSwept,omitzero"`
 }
 

@@ -22,8 +22,8 @@ type UnknownError struct {
 }
 
 func (e *UnknownError) Error() string {
-	return fmt.Sprintf("the outcome of commit %s is unknown: %v; once the store answers, run `ingest services TABLE --once`: "+
-		"the commit succeeded if `ingest log TABLE` then shows it. A load of files, or one with --id, can simply be run again", e.Instant, e.Err)
+	return fmt.Sprintf("the outcome of commit %s is unknown: %v; a load of files, or one with --id, can simply be run again; "+
+		"otherwise run `ingest services TABLE --once` on this host: the commit succeeded if `ingest log TABLE` then shows it", e.Instant, e.Err)
 }
 
 func (e *UnknownError) Unwrap() error { return e.Err }

@@ -11,6 +11,7 @@ import (
 )
 
 // Rewrite stages the rows of a group of files anew through tx, and returns the new files.
+// It is called concurrently.
 type Rewrite func(ctx context.Context, tx *Tx, group []DataFile) ([]DataFile, error)
 
 // Cluster replaces groups of a snapshot's files by their rewrites, in one replacecommit, and returns
@@ -42,16 +43,9 @@ func (l *Log) Cluster(ctx context.Context, s *Snapshot, groups [][]DataFile, rew
 		return nil, err
 	}
 
-	var files []DataFile
-	for _, group := range groups {
-		written, err := rewrite(ctx, tx, group)
-		if err != nil {
-			return nil, err
-		}
-		if before, after := rowsIn(group), rowsIn(written); before >= 0 && before != after {
-			return nil, fmt.Errorf("clustering made %d rows of %d, and was abandoned", after, before)
-		}
-		files = append(files, written...)
+	files, err := tx.rewriteAll(ctx, groups, rewrite)
+	if err != nil {
+		return nil, err
 	}
 	// An older version of a group would come back when the replacecommit is archived, so cleaning takes them all.
 	for _, file := range slices.Concat(s.Files, s.Unused) {
@@ -60,6 +54,38 @@ func (l *Log) Cluster(ctx context.Context, s *Snapshot, groups [][]DataFile, rew
 		}
 	}
 	return files, tx.commit(ctx, Change{Files: files}, metadata)
+}
+
+// smallGroupBytes is the size up to which a rewrite's time goes into waiting for the store, and
+// its memory does not matter.
+const smallGroupBytes = 2 << 20
+
+// rewriteAll rewrites large groups one by one, and small ones together.
+func (tx *Tx) rewriteAll(ctx context.Context, groups [][]DataFile, rewrite Rewrite) ([]DataFile, error) {
+	written := make([][]DataFile, len(groups))
+	one := func(i int) (err error) {
+		if written[i], err = rewrite(ctx, tx, groups[i]); err != nil {
+			return err
+		}
+		if before, after := rowsIn(groups[i]), rowsIn(written[i]); before >= 0 && before != after {
+			return fmt.Errorf("clustering made %d rows of %d, and was abandoned", after, before)
+		}
+		return nil
+	}
+	var small []int
+	for i, group := range groups {
+		var bytes int64
+		for _, file := range group {
+			bytes += file.Bytes
+		}
+		if bytes <= smallGroupBytes {
+			small = append(small, i)
+		} else if err := one(i); err != nil {
+			return nil, err
+		}
+	}
+	err := tx.log.fanOut(len(small), func(i int) error { return one(small[i]) })
+	return slices.Concat(written...), err
 }
 
 // rowsIn returns -1 unless the rows of every file are known.

@@ -19,7 +19,6 @@ const maxInstantsAtOnce = 4000
 type Settlement struct {
 	Finished, Aborted int      // instants of dead writers
 	Blocker           *Pending // the oldest instant that could not be settled
-	Newest            string   // the newest instant seen
 	More              bool     // a further call would settle more
 }
 
@@ -44,9 +43,6 @@ func (l *Log) settle(ctx context.Context, floor string) (result Settlement, err 
 	}
 	if err := l.adopt(ctx, instants); err != nil {
 		return result, err
-	}
-	if len(instants) > 0 {
-		result.Newest = instants[len(instants)-1].Time
 	}
 	through := fenced.Floor
 	instants = filter(instants, func(i Instant) bool { return i.Time <= through && i.Action != hudi.Savepoint })

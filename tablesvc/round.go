@@ -1,0 +1,153 @@
+package tablesvc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"ingest/commitlog"
+	"ingest/commitlog/hudi"
+)
+
+// Report is what a round did.
+type Report struct {
+	Finished       int    `json:"finished"` // commits that dead writers had decided
+	Aborted        int    `json:"aborted"`  // commits that they had not
+	ClusteredFiles int    `json:"clustered_files"`
+	WrittenFiles   int    `json:"written_files"` // what those became
+	CleanedFiles   int    `json:"cleaned_files"`
+	Archived       int    `json:"archived"` // instants
+	DroppedUploads int    `json:"dropped_uploads"`
+	Blocked        string `json:"blocked,omitempty"` // what keeps the timeline from shrinking
+}
+
+// round is one pass of every service.
+type round struct {
+	*Service
+	designated bool
+	thorough   bool   // do what is not yet due, and go on until nothing is left
+	floor      string // unless thorough
+
+	notes  commitlog.Services // as they will be after it
+	report Report
+}
+
+func (r *round) run(ctx context.Context) error {
+	return r.underLease(ctx, r.designated, func(ctx context.Context) error {
+		head, err := r.log.Head(ctx)
+		if err != nil {
+			return err
+		}
+		r.notes, r.sourcesSeen = head.Services, r.log.Activity().Sources
+		type step struct {
+			name string
+			do   func(context.Context) error
+		}
+		steps := []step{{"recovery", r.settle}, {"clustering", r.pack}, {"cleaning", r.clean}}
+		if r.thorough {
+			steps = append(steps, step{"recovery", r.settle}) // of the instants just added
+		}
+		steps = append(steps, step{"archival", r.archive}, step{"archival", r.retire}, step{"removal of uploads", r.dropUploads})
+		// One that fails must not keep the others from running.
+		var errs []error
+		for _, step := range steps {
+			if err := step.do(ctx); ctx.Err() != nil {
+				return ctx.Err()
+			} else if err != nil && !errors.Is(err, commitlog.ErrOvertaken) && !errors.Is(err, commitlog.ErrAborted) {
+				errs = append(errs, fmt.Errorf("%s: %w", step.name, err))
+			}
+		}
+		return errors.Join(append(errs, r.log.UpdateServices(ctx, func(notes *commitlog.Services) error {
+			r.notes.Lease, r.notes.LastRound = notes.Lease, r.now()
+			*notes = r.notes
+			return nil
+		}))...)
+	})
+}
+
+func (r *round) settle(ctx context.Context) (err error) {
+	if r.thorough {
+		if r.floor, err = r.floorAboveAll(ctx); err != nil {
+			return err
+		}
+	}
+	for more := true; more; {
+		settled, err := r.log.Settle(ctx, r.floor)
+		r.report.Finished += settled.Finished
+		r.report.Aborted += settled.Aborted
+		if err != nil {
+			return err
+		}
+		if r.report.Blocked = ""; settled.Blocker != nil {
+			r.report.Blocked = describePending(*settled.Blocker)
+		}
+		more = settled.More
+	}
+	return r.log.Sweep(ctx)
+}
+
+// floorAboveAll takes in instants of writers whose clocks run ahead.
+func (r *round) floorAboveAll(ctx context.Context) (string, error) {
+	floor := hudi.InstantAt(r.now())
+	ahead, err := r.log.TimelineAfter(ctx, floor)
+	if len(ahead) > 0 {
+		floor = ahead[len(ahead)-1].Time
+	}
+	return floor, err
+}
+
+func (r *round) archive(ctx context.Context) error {
+	for {
+		plan, err := r.log.PlanArchive(ctx, r.opts.KeepCommits)
+		if err != nil {
+			return err
+		}
+		if plan.Blocker != nil && r.report.Blocked == "" {
+			r.report.Blocked = describeBlocker(*plan.Blocker)
+		}
+		if err := r.log.RemoveStrays(ctx, plan); err != nil {
+			return err
+		}
+		if !r.thorough && len(plan.Instants) < r.opts.KeepCommits/2 {
+			return nil
+		}
+		if err := r.log.Archive(ctx, plan); err != nil {
+			return err
+		}
+		if r.report.Archived += len(plan.Instants); !plan.More {
+			return nil
+		}
+	}
+}
+
+func (r *round) retire(ctx context.Context) error {
+	for {
+		r.notes.RetireAt = time.Time{}
+		wait, err := r.log.Retire(ctx, r.opts.Grace)
+		if err != nil || wait == 0 {
+			return err
+		}
+		if r.notes.RetireAt = r.now().Add(wait); !r.thorough {
+			return nil
+		}
+		if err := r.sleep(ctx, wait); err != nil {
+			return err
+		}
+		if err := r.swapLease(ctx, r.designated); err != nil { // which tells the store's time
+			return err
+		}
+	}
+}
+
+// uploadSweepEvery spaces out listings of uploads, which may cover the whole bucket.
+const uploadSweepEvery = 10 * time.Minute
+
+func (r *round) dropUploads(ctx context.Context) (err error) {
+	if !r.thorough && r.report.Aborted == 0 && r.now().Sub(r.notes.UploadsSwept) < uploadSweepEvery {
+		return nil
+	}
+	r.notes.UploadsSwept = r.now()
+	r.report.DroppedUploads, err = r.log.DropAbandoned(ctx)
+	return err
+}
