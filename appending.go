@@ -1,0 +1,238 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow/go/v17/arrow"
+
+	"ingest/commitlog"
+	"ingest/internal/batch"
+	"ingest/pipeline/source"
+)
+
+// appending is a target within one attempt: one transaction, and the inputs claimed for it.
+type appending struct {
+	*target
+	attempt *attempt
+	// base is the table's schema as the attempt was prepared for it; nil if it has none.
+	base  *arrow.Schema
+	shape *shape
+	tx    *commitlog.Tx
+	files []commitlog.DataFile
+
+	mu sync.RWMutex
+	// claimed is the commit's list of sources, and position each origin's place in it.
+	claimed  []*entry
+	position map[*batch.Origin]int
+	// held files are being loaded by other processes.
+	held    map[*source.File]bool
+	missing []string
+}
+
+// heldError means that another process is appending the same result.
+type heldError struct {
+	target *target
+	keys   []string
+}
+
+func (e *heldError) Error() string { return "another process is loading " + e.keys[0] }
+
+func (a *attempt) newAppending(t *target) *appending {
+	return &appending{target: t, attempt: a, base: t.schema(), position: map[*batch.Origin]int{}, held: map[*source.File]bool{}}
+}
+
+// begin starts the transaction, and reports whether the table differs from what was prepared for.
+func (w *appending) begin(ctx context.Context, overlap bool) (moved bool, err error) {
+	if w.table.log == nil {
+		if err := w.create(ctx, w.shape.partitioning.stored); err != nil {
+			return false, err
+		}
+		moved = !samePartitions(w.shape.partitioning.stored, w.table.log.Partitions())
+	}
+	if w.tx, err = w.table.log.Begin(ctx, commitlog.TxOptions{Overlap: overlap}); err != nil {
+		return false, err
+	}
+	w.startServices(ctx)
+	moved, w.base = moved || !sameColumns(w.base, w.tx.Schema()), w.tx.Schema()
+	if !w.whole {
+		_, err := w.claim(ctx, w.accepted)
+		w.accepted = nil
+		return moved, err
+	}
+	busy, err := w.claim(ctx, w.openEntries())
+	if err == nil && len(busy) > 0 {
+		err = &heldError{w.target, keysOf(busy)}
+	}
+	return moved, err
+}
+
+// claimFiles claims those of the files that the table lacks, and marks the ones that it got.
+func (w *appending) claimFiles(ctx context.Context, files []*source.File, won map[*source.File]bool) error {
+	var entries []*entry
+	for _, file := range files {
+		if e := w.byFile[file]; e.standing == wanted {
+			entries = append(entries, e)
+		}
+	}
+	if _, err := w.claim(ctx, entries); err != nil {
+		return err
+	}
+	for _, file := range files {
+		won[file] = won[file] || w.takes(&file.Origin)
+	}
+	return nil
+}
+
+// claim takes the entries that are free into the commit, judges anew those that another
+// process has loaded meanwhile, and returns those that one is loading now.
+func (w *appending) claim(ctx context.Context, entries []*entry) (busy []*entry, err error) {
+	var keyed, won, overtaken []*entry
+	var wants []commitlog.Want
+	for _, e := range entries {
+		if e.key == "" {
+			won = append(won, e)
+		} else {
+			keyed, wants = append(keyed, e), append(wants, commitlog.Want{Key: e.key, Seq: e.loaded.Seq})
+		}
+	}
+	var claims []commitlog.Claim
+	if len(wants) > 0 {
+		if claims, err = w.tx.Claim(ctx, wants); err != nil {
+			return nil, err
+		}
+	}
+	for i, claim := range claims {
+		switch e := keyed[i]; claim.State {
+		case commitlog.Won:
+			won = append(won, e)
+		case commitlog.Busy:
+			busy = append(busy, e)
+		case commitlog.Done:
+			e.loaded, overtaken = claim.Progress, append(overtaken, e)
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, e := range won {
+		if e.file != nil && e.standing == wanted {
+			w.position[&e.file.Origin] = len(w.claimed)
+		}
+		w.claimed = append(w.claimed, e)
+	}
+	for _, e := range busy {
+		w.held[e.file] = true
+	}
+	return busy, w.settle(ctx, overtaken, false)
+}
+
+// takes reports whether the rows of an input belong in this commit.
+func (w *appending) takes(origin *batch.Origin) bool {
+	if w.whole {
+		return len(w.claimed) > 0 && w.claimed[0].standing == wanted
+	}
+	return w.sourceIndex(origin) >= 0
+}
+
+func (w *appending) sourceIndex(origin *batch.Origin) int {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	if at, ok := w.position[origin]; ok {
+		return at
+	}
+	return -1
+}
+
+// admits reports whether a batch belongs in this commit. An input that also feeds other steps
+// brings rows that this table has already.
+func (w *appending) admits(b batch.Batch) (bool, error) {
+	if w.whole || b.Origin != nil && w.attempt.quarantine.knows(b.Origin) {
+		return w.takes(b.Origin), nil
+	}
+	for _, f := range w.attempt.feeds {
+		if slices.Contains(f.tables, w.target) && (len(f.tables) > 1 || f.readsAll) {
+			return false, fmt.Errorf("cannot tell which rows of step %q the table has already, as a step in between dropped Batch.Origin; give this table a read step of its own", f.step)
+		}
+	}
+	return true, nil
+}
+
+func (w *appending) noteMissing(columns []string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.missing = union(w.missing, columns)
+}
+
+func union(names, more []string) []string {
+	for _, name := range more {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (w *appending) hasRows() bool { return len(w.files) > 0 }
+
+func (w *appending) commit(ctx context.Context) (err error) {
+	if len(w.claimed) == 0 {
+		return nil
+	}
+	change := commitlog.Change{Files: w.files, Sources: make([]commitlog.Source, len(w.claimed))}
+	// Input without rows says nothing about types, so it leaves the schema alone.
+	if w.hasRows() {
+		change.Schema = w.shape.stored
+	}
+	for i, e := range w.claimed {
+		if change.Sources[i], err = e.advance(ctx); err != nil {
+			return err
+		}
+	}
+	if change.Rejected, err = w.attempt.quarantine.attach(ctx, w); err != nil {
+		return err
+	}
+	if err := w.tx.Commit(ctx, change); err != nil {
+		return err
+	}
+	w.record(change)
+	return nil
+}
+
+func (w *appending) record(change commitlog.Change) {
+	for _, e := range w.claimed {
+		if e.standing == accepted {
+			w.close(e, skipped)
+		} else {
+			w.close(e, committed)
+		}
+	}
+	result := &w.result
+	result.Commits = append(result.Commits, w.tx.Instant())
+	result.RejectedRows += change.Rejected
+	for _, file := range change.Files {
+		result.DataFiles++
+		result.Rows += file.Rows
+		result.Bytes += file.Bytes
+	}
+	if w.hasRows() {
+		result.MissingColumns = union(union(result.MissingColumns, w.missing), w.shape.missing)
+	}
+}
+
+// abort does nothing after a commit. If it fails, the table's services clear up later.
+func (w *appending) abort(ctx context.Context) {
+	if w.tx == nil {
+		return
+	}
+	if err := w.tx.Abort(ctx); err != nil && !errors.Is(err, context.Canceled) {
+		w.table.opts.Logger.Debug("could not clear up an unfinished commit", "table", w.result.Table, "error", err)
+	}
+	for _, e := range w.claimed {
+		if e.standing == accepted {
+			w.accepted = append(w.accepted, e)
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"ingest"
+)
+
+const settingsHelp = `Settings:
+  file-size       size that data files are cut and packed to, such as 128MiB
+  compression     snappy, zstd, gzip or none
+  cluster-every   commits between packings of small files, or off
+  sort-by         columns that packed files are sorted by
+  retention       how long replaced files and the states before them are kept
+  writer-timeout  silence after which a writer counts as dead`
+
+func newCreateCommand(app *app) *cobra.Command {
+	var def ingest.Definition
+	cmd := &cobra.Command{
+		Use:     "create TABLE [KEY=VALUE]...",
+		Short:   "Fix a table's schema and settings ahead of its first load",
+		Long:    "Fix a table's schema and settings ahead of its first load.\n\n" + settingsHelp,
+		Example: `  ingest create lake/events --schema 'id bigint, ts timestamp' --partition-by 'day=date(ts)' retention=24h`,
+		Args:    takes(1, -1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if def.Settings, err = parseSettings(args[1:]); err != nil {
+				return err
+			}
+			if def.Schema, err = readSchemaFlag(def.Schema); err != nil {
+				return err
+			}
+			table, err := ingest.Create(cmd.Context(), args[0], def, app.options())
+			if err != nil {
+				return err
+			}
+			return app.print(map[string]string{"table": table.Location()}, func(text io.Writer) {
+				_, _ = fmt.Fprintf(text, "table %s is ready\n", args[0])
+			})
+		},
+	}
+	cmd.Flags().StringVar(&def.Schema, "schema", "", "the `columns`, as in 'id bigint, price decimal(9,2)', or @file")
+	cmd.Flags().StringVar(&def.PartitionBy, "partition-by", "", "`columns` or name=expression, as in 'region, day=date(ts)'")
+	return cmd
+}
+
+func newConfigCommand(app *app) *cobra.Command {
+	return &cobra.Command{
+		Use:     "config TABLE [KEY=VALUE]...",
+		Short:   "Show or change a table's settings",
+		Long:    "Show or change a table's settings, for all of its writers.\n\n" + settingsHelp,
+		Example: "  ingest config lake/events retention=24h sort-by=ts",
+		Args:    takes(1, -1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			changes, err := parseSettings(args[1:])
+			if err != nil {
+				return err
+			}
+			table, err := app.open(cmd.Context(), args[0])
+			if err == nil && len(changes) > 0 {
+				err = table.Configure(cmd.Context(), changes)
+			}
+			if err != nil {
+				return err
+			}
+			values := map[string]string{}
+			for _, setting := range table.Settings() {
+				values[setting.Key] = setting.Value
+			}
+			return app.print(values, func(text io.Writer) {
+				for _, setting := range table.Settings() {
+					_, _ = fmt.Fprintf(text, "%s=%s\n", setting.Key, setting.Value)
+				}
+			})
+		},
+	}
+}
+
+func parseSettings(args []string) (map[string]string, error) {
+	settings := map[string]string{}
+	for _, arg := range args {
+		key, value, ok := strings.Cut(arg, "=")
+		if !ok {
+			return nil, usagef("%q is not a setting; write KEY=VALUE", arg)
+		}
+		settings[key] = value
+	}
+	return settings, nil
+}

@@ -1,0 +1,59 @@
+package ingest
+
+import (
+	"context"
+	"iter"
+	"time"
+
+	"ingest/commitlog/hudi"
+)
+
+// LogEntry is one completed action on a table.
+type LogEntry struct {
+	// Instant is Hudi's name for the entry, and Time the moment that it stands for: when the action began.
+	Instant   string    `json:"instant"`
+	Time      time.Time `json:"time"`
+	Action    string    `json:"action"`
+	Operation string    `json:"operation"`
+	Archived  bool      `json:"archived"`
+	// Writer is a host and process id, or empty for another engine.
+	Writer       string `json:"writer"`
+	Rows         int64  `json:"rows"`
+	RejectedRows int64  `json:"rejected_rows"`
+	Files        int    `json:"files"`
+	Bytes        int64  `json:"bytes"`
+	// ReplacedFiles were clustered or overwritten, and DeletedFiles cleaned away.
+	ReplacedFiles int      `json:"replaced_files"`
+	DeletedFiles  int      `json:"deleted_files"`
+	Sources       []string `json:"sources"`
+}
+
+// Log yields the table's history, archive included, oldest first.
+func (t *Table) Log(ctx context.Context) iter.Seq2[LogEntry, error] {
+	return func(yield func(LogEntry, error) bool) {
+		history, err := t.log.History(ctx)
+		if err != nil {
+			yield(LogEntry{}, err)
+			return
+		}
+		for _, e := range history {
+			entry := LogEntry{
+				Instant: e.Instant, Action: e.Action, Operation: e.Operation, Archived: e.Archived,
+				Writer: processName(e.Writer), Rows: e.Rows, RejectedRows: e.Rejected, Files: len(e.Files), Bytes: e.Bytes,
+				DeletedFiles: e.Deleted, Sources: []string{},
+			}
+			for _, ids := range e.Replaced {
+				entry.ReplacedFiles += len(ids)
+			}
+			// Hudi also has instants that are no times, such as that of a bootstrap.
+			entry.Time, _ = hudi.InstantTime(e.Instant)
+			sources, err := t.log.Sources(ctx, e)
+			for _, source := range sources {
+				entry.Sources = append(entry.Sources, source.Name)
+			}
+			if !yield(entry, err) || err != nil {
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sync/errgroup"
+
+	"ingest/commitlog"
+	"ingest/pipeline/source"
+)
+
+// comparedAtOnce bounds the touched files whose bytes are being compared with what was loaded.
+const comparedAtOnce = 8
+
+// standing is what a table still needs of an input.
+type standing uint8
+
+const (
+	wanted    standing = iota // its rows
+	accepted                  // only a note that it has changed
+	changed                   // it differs from what was loaded, and the user has not said what to do
+	skipped                   // nothing: it was there, or is empty
+	committed                 // nothing: this run loaded it
+)
+
+// entry is one input as one table knows it.
+type entry struct {
+	file *source.File // nil for input that is no file
+	// key is empty for input that loads every time.
+	key      string
+	steps    uint64
+	loaded   commitlog.Progress
+	standing standing
+}
+
+// entryKey is the name under which a table remembers an input.
+func entryKey(id, path string) string {
+	switch {
+	case id == "":
+		return path
+	case path == "":
+		path = source.Stdin
+	}
+	return fmt.Sprintf("id=%q %s", id, path)
+}
+
+func (e *entry) open() bool { return e.standing == wanted || e.standing == accepted }
+
+func (e *entry) name() string {
+	switch {
+	case e.file == nil:
+		return cmp.Or(e.key, "rows with no file")
+	case e.file.Origin.Key == "":
+		return e.file.Origin.Name
+	}
+	return e.file.Origin.Key
+}
+
+// stamp is 0 for a stream, whose version says nothing.
+func (e *entry) stamp() uint64 {
+	if e.file.Version == "" {
+		return 0
+	}
+	return xxh3.HashString(string(e.file.Version))
+}
+
+// advance returns the record of this input in the commit that takes it.
+func (e *entry) advance(ctx context.Context) (record commitlog.Source, err error) {
+	record = commitlog.Source{Name: e.name(), Key: e.key}
+	if e.key == "" {
+		return record, nil
+	}
+	record.Progress = commitlog.Progress{Seq: e.loaded.Seq + 1, Steps: e.steps}
+	if e.file != nil {
+		record.Progress.Size, record.Progress.Stamp = e.file.Size, e.stamp()
+		record.Progress.Digest, err = e.file.Digest(ctx)
+	}
+	return record, err
+}
+
+// judge sets the standing of entries from what the table has of each. It reads a file only
+// if its size is the same and its version is not.
+func judge(ctx context.Context, entries []*entry, again, acceptChanges bool) error {
+	differs := changed
+	if acceptChanges {
+		differs = accepted
+	}
+	comparing, ctx := errgroup.WithContext(ctx)
+	comparing.SetLimit(comparedAtOnce)
+	for _, e := range entries {
+		switch isNew := e.loaded.Seq == 0 || again; {
+		case isNew && e.file != nil && e.file.Size == 0:
+			// An empty file is not remembered: its writer may have only just created it.
+			e.standing = skipped
+		case isNew:
+			e.standing = wanted
+		case e.file == nil:
+			e.standing = skipped
+		case e.loaded.Steps != e.steps || e.loaded.Size != e.file.Size:
+			e.standing = differs
+		case e.stamp() != 0 && e.loaded.Stamp == e.stamp():
+			e.standing = skipped
+		default:
+			comparing.Go(func() error {
+				digest, err := e.file.Digest(ctx)
+				if e.standing = skipped; digest != e.loaded.Digest {
+					e.standing = differs
+				}
+				return err
+			})
+		}
+	}
+	return comparing.Wait()
+}
+
+// checkUnchanged fails if any of the entries has changed since it was loaded.
+func checkUnchanged(entries []*entry) error {
+	all := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.standing != changed })
+	if len(all) == 0 {
+		return nil
+	}
+	first, others := all[0], ""
+	if len(all) > 1 {
+		others = fmt.Sprintf(" (and %d more)", len(all)-1)
+	}
+	how := "has changed since it was loaded"
+	if first.loaded.Steps != first.steps {
+		how = "was loaded before, through another filter or other steps"
+	}
+	return fmt.Errorf("%s%s %s; --on-changed skip keeps the rows that are in the table, and --again adds all of its rows to them",
+		first.file.Origin.Name, others, how)
+}

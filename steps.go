@@ -1,0 +1,109 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+
+	"github.com/apache/arrow/go/v17/arrow"
+
+	"ingest/pipeline"
+)
+
+// InputOptions says how to read files. The zero value detects what can be detected.
+type InputOptions struct {
+	Format       string   `yaml:"format" doc:"csv, tsv, json, jsonl, parquet, avro or arrow; by default the file's name or content decides."`
+	Schema       string   `yaml:"schema" doc:"The types of some or all columns, as in 'id bigint, price decimal(9,2)'."`
+	Delimiter    string   `yaml:"delimiter" doc:"The character between fields, or 'tab'."`
+	NoHeader     bool     `yaml:"no_header" doc:"The first row holds values, not names."`
+	NoQuotes     bool     `yaml:"no_quotes" doc:"A quote is an ordinary character."`
+	SkipLines    *int     `yaml:"skip_lines" doc:"The number of lines above the header."`
+	Null         []string `yaml:"null" doc:"Texts that mean null, besides an empty, unquoted field."`
+	Encoding     string   `yaml:"encoding" doc:"The text encoding, such as windows-1252; UTF-8 and UTF-16 need none."`
+	Timezone     string   `yaml:"timezone" default:"UTC" doc:"The zone of timestamps that name none, such as Europe/Berlin."`
+	DecimalMark  string   `yaml:"decimal_mark" doc:"'.' or ',', where the values leave it open."`
+	DateOrder    string   `yaml:"date_order" doc:"dmy or mdy, for dates such as 01/02/2025."`
+	MaxExpansion int      `yaml:"max_expansion" doc:"How many times its own size a compressed file may hold."`
+	OnBadRow     string   `yaml:"on_bad_row" enum:"fail,quarantine" default:"fail" doc:"Whether a bad row fails the load, or is kept beside the table."`
+	MaxBadRows   string   `yaml:"max_bad_rows" default:"10%" doc:"How many rows of one file may be quarantined: a count or a percentage."`
+	AllowEmpty   bool     `yaml:"allow_empty" doc:"It is no error if no file matches, or all are empty."`
+}
+
+// WriteOptions says how to append to a table.
+type WriteOptions struct {
+	PartitionBy string `yaml:"partition_by" doc:"Columns and named expressions that partition a new table, as in 'region, day=date(ts)'."`
+	Op          string `yaml:"op" enum:"bulk_insert" default:"bulk_insert" doc:"How rows enter the table."`
+	Compression string `yaml:"compression" enum:"snappy,zstd,gzip,none" doc:"The codec of these data files, and a new table's default."`
+	Evolve      bool   `yaml:"evolve" doc:"Add the input's new columns to the table, and widen types where Hudi allows it."`
+	OnChanged   string `yaml:"on_changed" enum:"fail,skip" default:"fail" doc:"What to do with a loaded file that has changed since."`
+	Again       bool   `yaml:"again" doc:"Load input even if it was loaded before."`
+	ID          string `yaml:"id" doc:"Keeps this load's progress apart from others'. Input with no name is loaded once per id."`
+	Services    string `yaml:"services" enum:"auto,on,off" default:"auto" doc:"Whether this process cleans, archives and clusters the table."`
+}
+
+// ReadFiles returns a source of the rows in files, folders, globs, s3:// prefixes, or "-" for
+// standard input. Where its rows reach a table one by one, it reads only files that the table lacks.
+func ReadFiles(paths []string, opts InputOptions) pipeline.Operator {
+	return &readFiles{Paths: paths, InputOptions: opts}
+}
+
+// WriteTable returns a step that appends its input to a table, which it creates if need be.
+func WriteTable(location string, opts WriteOptions) pipeline.Operator {
+	return &writeTable{Location: location, WriteOptions: opts}
+}
+
+// FileOptions says how to write a plain file.
+type FileOptions struct {
+	Format string `yaml:"format" enum:"csv,jsonl,parquet,arrow" doc:"The format of a file; by default its name decides."`
+}
+
+// WriteFiles returns a step that writes its input to a file, local or on S3.
+// The file appears, or is replaced, only once the whole pipeline has succeeded.
+func WriteFiles(path string, opts FileOptions) pipeline.Operator {
+	return &writeFile{Path: path, FileOptions: opts}
+}
+
+type readFiles struct {
+	coordinated
+	Paths []string
+	InputOptions
+}
+
+func (*readFiles) Traits() pipeline.Traits { return pipeline.Traits{Parallel: true} }
+
+type writeTable struct {
+	coordinated
+	Location string
+	WriteOptions
+	// table is set when the caller has the table open.
+	table *Table
+}
+
+func (*writeTable) Traits() pipeline.Traits { return pipeline.Traits{Parallel: true, RowByRow: true} }
+
+type writeFile struct {
+	coordinated
+	Path string
+	FileOptions
+}
+
+func (*writeFile) Traits() pipeline.Traits { return pipeline.Traits{NeedsEnd: true} }
+
+// coordinated marks the operators that Run replaces with ones that share its claims and commits.
+type coordinated struct{}
+
+func (coordinated) Prepare(context.Context, *pipeline.Env, []*arrow.Schema) (*pipeline.Plan, error) {
+	return nil, errors.New("a pipeline that reads files or writes tables or files is run with ingest.Run")
+}
+
+// prepareFunc prepares one step for one attempt.
+type prepareFunc func(context.Context, *pipeline.Env, []*arrow.Schema) (*pipeline.Plan, error)
+
+// standIn takes the place of a coordinated operator.
+type standIn struct {
+	pipeline.Operator
+	prepare prepareFunc
+}
+
+func (s standIn) Prepare(ctx context.Context, env *pipeline.Env, inputs []*arrow.Schema) (*pipeline.Plan, error) {
+	return s.prepare(ctx, env, inputs)
+}
