@@ -17,7 +17,6 @@ import (
 	"ingest/internal/expr"
 	"ingest/internal/schema"
 	"ingest/internal/storage"
-	"ingest/internal/suggest"
 )
 
 // Options chooses rows and columns. Schema and Budget are required.
@@ -76,18 +75,18 @@ func Over(produce Producer, opts Options) (*Scan, error) {
 }
 
 func (s *Scan) choose() error {
-	names := s.opts.Columns
+	names, all := s.opts.Columns, arrow.NewSchema(s.all, nil)
 	if len(names) == 0 {
 		names = []string{"*"}
 	}
 	for _, name := range names {
-		switch at := schema.Find(s.all, name); {
-		case name == "*" && (at < 0 || len(s.opts.Columns) == 0):
+		switch at, err := expr.FindColumn(all, name); {
+		case name == "*" && (err != nil || len(s.opts.Columns) == 0):
 			for i := len(s.all) - s.opts.Schema.NumFields(); i < len(s.all); i++ {
 				s.chosen = append(s.chosen, i)
 			}
-		case at < 0:
-			return fmt.Errorf("there is no column %q%s", name, suggest.Hint(name, schema.DisplayNames(s.all)))
+		case err != nil:
+			return err
 		default:
 			s.chosen = append(s.chosen, at)
 		}

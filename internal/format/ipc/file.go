@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	fileMagic = "ARROW1"
 	// maxRecordBytes bounds one record batch as stored, and each of its buffers once decompressed.
 	maxRecordBytes = 1 << 30
 	partRows       = 8192
@@ -31,13 +30,6 @@ func Open(_ context.Context, in format.Input, opts format.Options) (format.Reade
 	return typed.Open(in, opts, readSchema)
 }
 
-// records is one pass over a file or a stream.
-type records interface {
-	Schema() *arrow.Schema
-	// next returns a record for the caller to release, and the offset up to which the input is then read; or io.EOF.
-	next() (arrow.Record, int64, error)
-}
-
 type file struct {
 	source io.ReaderAt
 	size   int64
@@ -46,53 +38,26 @@ type file struct {
 
 func readSchema(source io.ReaderAt, size int64) (*file, error) {
 	f := &file{source: source, size: size}
-	pass, err := f.start()
+	records, _, err := f.start()
 	if err == nil {
-		f.schema = pass.Schema()
+		f.schema = records.Schema()
 	}
 	return f, err
 }
 
-func (f *file) start() (records, error) {
-	head := make([]byte, min(int64(len(fileMagic)), f.size))
-	if n, err := f.source.ReadAt(head, 0); n < len(head) {
-		return nil, notEOF(err)
-	}
-	if string(head) != fileMagic {
-		return openStream(f.source, f.size)
-	}
-	reader, err := ipc.NewFileReader(io.NewSectionReader(f.source, 0, f.size), ipc.WithAllocator(allocator))
+func (f *file) start() (*ipc.Reader, *messages, error) {
+	framed, err := openMessages(f.source, f.size)
 	if err != nil {
-		return nil, fmt.Errorf("the Arrow file is cut short, still being written, or damaged: %w", notEOF(err))
+		return nil, nil, err
 	}
-	return &indexed{FileReader: reader, size: f.size}, nil
-}
-
-// notEOF keeps an early end from passing for the end of the input.
-func notEOF(err error) error {
+	records, err := ipc.NewReaderFromMessageReader(framed, ipc.WithAllocator(allocator))
 	if errors.Is(err, io.EOF) {
-		return errCutShort
+		err = errors.New("the Arrow stream has no schema")
 	}
-	return err
+	return records, framed, err
 }
 
-// indexed reads the file format, whose footer lists its batches.
-type indexed struct {
-	*ipc.FileReader
-	size int64
-	done int
-}
-
-func (r *indexed) next() (arrow.Record, int64, error) {
-	if r.done == r.NumRecords() {
-		return nil, 0, io.EOF
-	}
-	record, err := r.RecordAt(r.done)
-	r.done++
-	return record, int64(float64(r.size) * float64(r.done) / float64(r.NumRecords())), notEOF(err)
-}
-
-// allocator gives Arrow's readers padded memory that the garbage collector owns, as they do not free all that they take.
+// allocator gives Arrow's reader padded memory that the garbage collector owns, as it does not free all that it takes.
 var allocator = boundedAllocator{batch.NewBudget(math.MaxInt64)}
 
 type boundedAllocator struct{ *batch.Budget }
@@ -120,8 +85,9 @@ func (f *file) Stream(_ *batch.Budget, columns []int) typed.Stream {
 // stream cuts record batches into parts.
 type stream struct {
 	*file
-	columns []int
-	records records
+	columns  []int
+	records  *ipc.Reader
+	messages *messages
 
 	current          arrow.Record
 	row, rows        int64 // handed out of the current record, and of all
@@ -150,21 +116,26 @@ func (s *stream) Next(ctx context.Context) (typed.Part, error) {
 func (s *stream) nextRecord() (err error) {
 	s.Close()
 	if s.records == nil {
-		if s.records, err = s.start(); err != nil {
+		if s.records, s.messages, err = s.start(); err != nil {
 			return err
 		}
 	}
-	record, offset, err := s.records.next()
-	if err != nil {
-		return err
+	switch {
+	case s.records.Next():
+	case s.records.Err() != nil:
+		return s.records.Err()
+	case !s.messages.ended:
+		return errCutShort
+	default:
+		return io.EOF
 	}
-	defer record.Release()
+	record := s.records.Record()
 	for _, i := range s.columns {
 		if column := record.Column(i); int64(column.Len()) != record.NumRows() || !sound(column.Data()) {
 			return fmt.Errorf("damaged Arrow data: column %q, in the batch that starts with row %d", record.ColumnName(i), s.rows+1)
 		}
 	}
-	s.current, s.row, s.offset = typed.Choose(record, s.columns), 0, offset
+	s.current, s.row, s.offset = typed.Choose(record, s.columns), 0, s.messages.offset
 	return nil
 }
 

@@ -31,7 +31,7 @@ type File struct {
 	source  io.ReaderAt
 	size    int64
 	tail    []byte
-	meta    format.FileMetaData
+	meta    fileMetadata
 	columns []*node
 	leaves  []*node
 	schema  *arrow.Schema
@@ -59,9 +59,9 @@ func ReadFooter(source io.ReaderAt, size int64) (_ *File, err error) {
 		return nil, err
 	}
 	if _, err := decodeThrift(footer, &f.meta); err != nil {
-		return nil, damaged("its footer cannot be decoded: %w", err)
+		return nil, damaged("its footer cannot be decoded: %v", err)
 	}
-	if f.meta.EncryptionAlgorithm.Value != nil {
+	if f.meta.Encryption.Value != nil {
 		return nil, errEncrypted
 	}
 	if f.columns, f.leaves, err = buildTree(f.meta.Schema); err != nil {
@@ -141,7 +141,7 @@ func (f *File) checkRowGroups() error {
 	return nil
 }
 
-func extent(chunk *format.ColumnMetaData) (start, size int64) {
+func extent(chunk *chunkMetadata) (start, size int64) {
 	start = chunk.DataPageOffset
 	if dictionary := chunk.DictionaryPageOffset; dictionary > 0 && (dictionary < start || start == 0) {
 		start = dictionary
@@ -166,15 +166,12 @@ func (f *File) Stats(group, column int) Stats {
 	}
 	chunk := &f.meta.RowGroups[group].Columns[leaf.firstLeaf].MetaData
 	given := &chunk.Statistics
-	stats := Stats{AllNull: given.NullCount == chunk.NumValues}
-	// The older Min and Max fields are not used: writers disagreed on their order.
-	if given.MinValue != nil && given.MaxValue != nil {
-		stats.NoNulls = given.NullCount == 0
-		if leaf.physical != format.Int96 && !leaf.isUUID {
-			littleEndian := leaf.physical == format.Int32 || leaf.physical == format.Int64
-			stats.Min = decodeBound(leaf.field.Type, given.MinValue, littleEndian)
-			stats.Max = decodeBound(leaf.field.Type, given.MaxValue, littleEndian)
-		}
+	nulls := given.NullCount
+	stats := Stats{NoNulls: nulls.Valid && nulls.V == 0, AllNull: nulls.Valid && nulls.V == chunk.NumValues}
+	if leaf.physical != format.Int96 && !leaf.isUUID {
+		littleEndian := leaf.physical == format.Int32 || leaf.physical == format.Int64
+		stats.Min = decodeBound(leaf.field.Type, given.MinValue, littleEndian)
+		stats.Max = decodeBound(leaf.field.Type, given.MaxValue, littleEndian)
 	}
 	return stats
 }

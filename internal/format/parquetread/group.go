@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/apache/arrow/go/v17/arrow"
-	"github.com/parquet-go/parquet-go/format"
 	"golang.org/x/sync/errgroup"
 
 	"ingest/internal/batch"
@@ -30,7 +29,7 @@ const (
 type group struct {
 	file    *File
 	index   int
-	meta    *format.RowGroup
+	meta    *groupMetadata
 	columns []column
 	budget  *batch.Budget
 	// footprint is about the memory that opening takes.

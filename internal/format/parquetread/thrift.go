@@ -6,6 +6,41 @@ import (
 	"runtime"
 
 	"github.com/parquet-go/parquet-go/encoding/thrift"
+	"github.com/parquet-go/parquet-go/format"
+)
+
+// These types hold the parts of a footer that are used. With parquet-go's own, a key without a value
+// fails the whole footer, and a count of no nulls looks like no count.
+type (
+	fileMetadata struct {
+		Schema     thrift.Slice[format.SchemaElement] `thrift:"2,required"`
+		NumRows    int64                              `thrift:"3,required"`
+		RowGroups  thrift.Slice[groupMetadata]        `thrift:"4,required"`
+		Encryption format.EncryptionAlgorithm         `thrift:"8,optional"`
+	}
+	groupMetadata struct {
+		Columns thrift.Slice[columnChunk] `thrift:"1,required"`
+		NumRows int64                     `thrift:"3,required"`
+	}
+	columnChunk struct {
+		FilePath string        `thrift:"1,optional"`
+		MetaData chunkMetadata `thrift:"3,optional"`
+	}
+	chunkMetadata struct {
+		Codec                 format.CompressionCodec `thrift:"4,required"`
+		NumValues             int64                   `thrift:"5,required"`
+		TotalUncompressedSize int64                   `thrift:"6,required"`
+		TotalCompressedSize   int64                   `thrift:"7,required"`
+		DataPageOffset        int64                   `thrift:"9,required"`
+		DictionaryPageOffset  int64                   `thrift:"11,optional"`
+		Statistics            statistics              `thrift:"12,optional"`
+	}
+	// statistics leaves out the older minimum and maximum, on whose order writers disagreed.
+	statistics struct {
+		NullCount thrift.Null[int64] `thrift:"3,optional"`
+		MaxValue  []byte             `thrift:"5,optional"`
+		MinValue  []byte             `thrift:"6,optional"`
+	}
 )
 
 // decodeThrift decodes the value at the start of data, which it then refers to, and returns its length.
