@@ -38,7 +38,7 @@ class Tally:
 
     in_time: int  # acknowledged before the end of the run
     acknowledged: int
-    failed: int
+    failed: int = 0  # an append of ours that fails ends the benchmark
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,4 @@
+name: load
+steps:
+  lines: {read: {path: "${INPUT}"}}
+  out: {from: lines, write: {table: "${TABLE}", compression: snappy}}
