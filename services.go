@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 
+	"ingest/internal/batch"
 	"ingest/tablesvc"
 )
 
@@ -21,5 +22,6 @@ func (t *Table) RunServicesOnce(ctx context.Context) (ServicesReport, error) {
 }
 
 func (t *Table) newService(mode tablesvc.Mode, onRound func(ServicesReport, error)) *tablesvc.Service {
-	return tablesvc.New(t.log, tablesvc.Options{Mode: mode, OnRound: onRound})
+	packer := tablesvc.NewPacker(t.budget, batch.NewSpillDir(t.opts.SpillDir, 0))
+	return tablesvc.New(t.log, tablesvc.Options{Mode: mode, Clusterer: packer, OnRound: onRound})
 }

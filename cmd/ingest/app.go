@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"strings"
 	"unicode"
 
@@ -40,6 +42,10 @@ func (a *app) addFlags(flags *pflag.FlagSet) {
 
 func (a *app) start() {
 	a.started = true
+	if os.Getenv("GOMEMLIMIT") == "" {
+		// Left alone, the collector lets the heap grow to twice what is in use. The rest is for the program's code.
+		debug.SetMemoryLimit(max(cmp.Or(a.opts.Memory, ingest.DefaultMemory), ingest.MinMemory) / 16 * 13)
+	}
 	options := &slog.HandlerOptions{}
 	if a.verbose {
 		options.Level = slog.LevelDebug
