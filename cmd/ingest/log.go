@@ -60,5 +60,5 @@ func describeEntry(text io.Writer, e ingest.LogEntry) {
 		facts = append(facts, from)
 	}
 	_, _ = fmt.Fprintf(text, "%s  %s  %-12s  %s  %s\n", e.Instant, e.Time.Format(time.RFC3339),
-		strings.ToLower(cmp.Or(e.Operation, e.Action)), cmp.Or(e.Writer, "-"), cmp.Or(strings.Join(facts, ", "), "no rows"))
+		strings.ToLower(cmp.Or(e.Operation, e.Action)), cmp.Or(e.Writer, "-"), cmp.Or(strings.Join(facts, ", "), "no rows: it creates the table or announces a schema"))
 }
