@@ -10,6 +10,9 @@ import (
 // ServicesReport says what a round of table services did.
 type ServicesReport = tablesvc.Report
 
+// Verification is what Table.Verify looked at, and the faults that it found.
+type Verification = tablesvc.Verification
+
 // RunServices makes this process the table's designated writer until ctx ends: it recovers failed
 // writes, clusters, cleans and archives. It tells onRound, which may be nil, of every round.
 func (t *Table) RunServices(ctx context.Context, onRound func(ServicesReport, error)) error {
@@ -24,4 +27,10 @@ func (t *Table) RunServicesOnce(ctx context.Context) (ServicesReport, error) {
 func (t *Table) newService(mode tablesvc.Mode, onRound func(ServicesReport, error)) *tablesvc.Service {
 	packer := tablesvc.NewPacker(t.budget, batch.NewSpillDir(t.opts.SpillDir, 0))
 	return tablesvc.New(t.log, tablesvc.Options{Mode: mode, Clusterer: packer, OnRound: onRound})
+}
+
+// Verify checks the timeline against the files, and decodes every live one.
+// It fails only if it cannot look; what it finds is in Verification.Faults.
+func (t *Table) Verify(ctx context.Context) (Verification, error) {
+	return tablesvc.Verify(ctx, t.log, t.budget)
 }

@@ -44,6 +44,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 outcome unknown.`,
 		newFilesCommand(app),
 		newStatusCommand(app),
 		newLogCommand(app),
+		newVerifyCommand(app),
 		newServicesCommand(app),
 	)
 	return root
