@@ -27,6 +27,8 @@ type file struct {
 	names      []string
 	required   int
 	headerLine int64
+	// quotesAlways means that "" may be how the file writes a missing number.
+	quotesAlways bool
 
 	plan    *column.Plan
 	matched []string // the names that the target knows the fields by
@@ -56,7 +58,9 @@ func (f *file) Observe(b *textfile.Block, locale *infer.Locale) (*infer.Columns,
 			for i := 0; i < cells.N && (!shape.IsText() || locale.Thorough); i++ {
 				if cell := cells.At(i); string(cell) != string(last) {
 					if text, ok := f.text(cell, &scratch); ok && !slices.Contains(nulls, kernel.String(text)) {
-						shape.AddCell(kernel.String(text), locale)
+						if shape.AddCell(kernel.String(text), locale); string(cell) == `""` && !f.quotesAlways {
+							shape.AddText()
+						}
 					}
 					last = cell
 				}

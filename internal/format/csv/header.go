@@ -25,6 +25,7 @@ func (f *file) readHeader(s *sample, start int) (int, error) {
 	}
 	header := s.rows[at]
 	f.headerLine = lineAt(s.text, header.start, f.newline)
+	f.quotesAlways = s.text[header.start] == '"' || opts.NoHeader
 	refuse := func(reason string, args ...any) (int, error) {
 		return 0, fmt.Errorf("%s, line %d: %s", f.source.Input.Origin.Name, f.headerLine, fmt.Sprintf(reason, args...))
 	}

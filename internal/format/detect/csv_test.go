@@ -139,7 +139,8 @@ func TestInferenceChangesNoValue(t *testing.T) {
 		{"10115|01067|00100", "string", `"10115"|"01067"|"00100"`},
 		{"0|0.5|-3", "double", "0.0|0.5|-3.0"},
 		{"+4915112345678|5", "string", `"+4915112345678"|"5"`},
-		{`1|| 2 |""|"3"`, "bigint", "1|null|2|null|3"},
+		{`1|| 2 |"3"`, "bigint", "1|null|2|3"},
+		{`1|""`, "string", `"1"|""`},
 		{`a|| |""|5" pipe`, "string", `"a"|null|" "|""|"5\" pipe"`},
 		{"9223372036854775807|-9223372036854775808", "bigint", "9223372036854775807|-9223372036854775808"},
 		{"9223372036854775808|31415926535897932384626", "decimal(38,0)", "9223372036854775808|31415926535897932384626"},
@@ -250,6 +251,7 @@ func TestABadRowCostsNoOther(t *testing.T) {
 func TestHeaders(t *testing.T) {
 	load{text: "5min,unit price,unit_price,a,a,,名前\n1,2,3,4,5,6,7\n"}.expect(t, "", "1,2,3,4,5,6,7")
 	load{text: "a,b\n"}.expect(t, "a string, b string")
+	load{text: `"a","b"` + "\n" + `"",""` + "\n" + `1,"x"`}.expect(t, "a bigint, b string", `null,""`, `1,"x"`)
 	load{text: ""}.expect(t, "")
 	load{text: "a\n1\n\n2\n\n\n"}.expect(t, "a bigint", "1", "null", "2")
 	load{text: "#id,name\n1,a\n"}.expect(t, "", `1,"a"`)

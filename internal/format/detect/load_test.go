@@ -34,6 +34,7 @@ type load struct {
 
 type loaded struct {
 	schema  string
+	names   []string
 	rows    []string // the values of each, as JSON, between commas
 	lines   []int64
 	bad     []*batch.BadRowError
@@ -94,7 +95,7 @@ func (l load) run(t testing.TB) (got loaded, err error) {
 			}
 			target = inf.Schema()
 		}
-		got.schema = schema.Format(target)
+		got.schema, got.names = schema.Format(target), schema.OriginalNames(target.Fields())
 		if got.missing, err = r.Start(target, l.ignore); err == nil {
 			err = decodeAll(ctx, r, in.Size, &got)
 		}
