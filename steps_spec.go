@@ -1,12 +1,14 @@
 package ingest
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
 
 	"ingest/pipeline"
 	"ingest/pipeline/spec"
+	"ingest/pipeline/transform"
 )
 
 // stepNameType is that of a setting that names another step.
@@ -16,7 +18,7 @@ var stepNameType = reflect.TypeFor[spec.From]()
 func tableKinds() []spec.Kind {
 	return []spec.Kind{{
 		Name:    "read",
-		Doc:     "Reads files, or a table. The settings from format to allow_empty are for files, and those after them for a table.",
+		Doc:     "Reads files, a table or a PostgreSQL query. The settings from format to allow_empty are for files, the last two for a query, and those between for a table.",
 		Example: `orders: {read: {path: "in/orders-*.csv", schema: "zip string"}}`,
 		New:     func() pipeline.Operator { return new(readStep) },
 	}, {
@@ -38,18 +40,26 @@ type readStep struct {
 	Table string   `yaml:"table" doc:"A table's path or URL."`
 	InputOptions
 	ScanOptions
+	Postgres string `yaml:"postgres" doc:"A postgres:// URL. PGPASSWORD and its kin fill in what it leaves out."`
+	Query    string `yaml:"query" expr:"true" doc:"The SQL to run there, in a read-only transaction."`
 }
 
 func (*readStep) Traits() pipeline.Traits { return pipeline.Traits{} }
 
 func (s *readStep) choose() (pipeline.Operator, error) {
 	switch {
+	case s.Postgres != "" || s.Query != "":
+		if s.Postgres == "" || s.Query == "" || len(s.Path) > 0 || s.Table != "" {
+			break
+		}
+		return transform.Postgres{URL: s.Postgres, Query: s.Query},
+			cmp.Or(refuseSettings(s.InputOptions, "reading files"), refuseSettings(s.ScanOptions, "reading a table"))
 	case len(s.Path) > 0 && s.Table == "":
 		return ReadFiles(s.Path, s.InputOptions), refuseSettings(s.ScanOptions, "reading a table")
 	case len(s.Path) == 0 && s.Table != "":
 		return ReadTable(s.Table, s.ScanOptions), refuseSettings(s.InputOptions, "reading files")
 	}
-	return nil, errors.New("read takes either path or table")
+	return nil, errors.New("read takes one of path, table, or postgres with query")
 }
 
 type writeStep struct {

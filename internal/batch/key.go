@@ -66,6 +66,16 @@ func (k *Keys) Encode(budget *Budget, rows int, columns []arrow.Array, orders []
 	}
 }
 
+func (k *Keys) copyFrom(encoded arrow.ArrayData) {
+	offsets := Offsets(encoded)
+	k.starts = resized(k.starts, len(offsets))
+	for i, offset := range offsets {
+		k.starts[i] = int(offset - offsets[0])
+	}
+	k.data = resized(k.data, k.starts[encoded.Len()]+KeyPadding)
+	copy(k.data, Text(encoded)[offsets[0]:offsets[encoded.Len()]])
+}
+
 // resized returns s at length n, with arbitrary content.
 func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 

@@ -43,16 +43,10 @@ func (s *KeySet) Bytes() int64 {
 	return int64(16*cap(s.slots) + cap(s.keys.data) + 8*cap(s.keys.starts))
 }
 
-// Reset empties the set, and keeps its memory.
-func (s *KeySet) Reset() {
-	clear(s.slots)
-	s.keys.data, s.keys.starts = s.keys.data[:0], s.keys.starts[:0]
-}
-
 // Add returns the number of a key, which is Len()-1 if it is new.
 // Its capacity must exceed its length by KeyPadding, as those of Keys do.
 func (s *KeySet) Add(key []byte) int32 {
-	if 2*s.Len() >= len(s.slots) {
+	if 4*s.Len() >= 3*len(s.slots) {
 		s.grow()
 	}
 	slot, wanted := s.locate(key)

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"io"
 	"sync"
 
 	"github.com/apache/arrow/go/v17/arrow"
@@ -30,12 +29,18 @@ func (q *Queue) Add(b Batch, toDisk bool) error {
 	return nil
 }
 
-// Next removes the oldest batch, or returns io.EOF. The caller releases it.
-func (q *Queue) Next() (Batch, error) {
-	if q.held.empty() {
-		return Batch{}, io.EOF
+// Drain hands the batches over to emit, oldest first.
+func (q *Queue) Drain(emit func(Batch) error) error {
+	for !q.held.empty() {
+		b, err := q.held.take(q.budget)
+		if err == nil {
+			err = emit(b)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return q.held.take(q.budget)
+	return nil
 }
 
 // Close drops what is left. It may be called more than once.

@@ -13,9 +13,9 @@ const (
 	mostTranslations   = 64
 )
 
-// recoder moves one column's batches from the dictionaries of their parsers to a single one,
-// so that rows of different batches can be mixed and stay small.
-type recoder struct {
+// Recoder moves one column's batches from the dictionaries of their parsers to a single one,
+// so that rows of different batches can be mixed and stay small. The zero value is ready.
+type Recoder struct {
 	codes        map[string]uint16 // by the bytes of the value
 	translations map[DictionaryID][]uint16
 	values, text *memory.Buffer // values holds offsets if there is text
@@ -24,8 +24,8 @@ type recoder struct {
 	scratch      []int32
 }
 
-// recode returns a column in the recoder's dictionary if it can, and else plain. The caller releases both.
-func (r *recoder) recode(budget *Budget, column arrow.Array) arrow.Array {
+// Recode returns a column in the recoder's dictionary if it can, and else plain. The caller releases both.
+func (r *Recoder) Recode(budget *Budget, column arrow.Array) arrow.Array {
 	data := column.Data()
 	if data.DataType().ID() != arrow.DICTIONARY || r.full {
 		return Plain(budget, column)
@@ -58,7 +58,7 @@ func (r *recoder) recode(budget *Budget, column arrow.Array) arrow.Array {
 }
 
 // translate returns the code of each entry of a column's dictionary, or nil if they do not fit.
-func (r *recoder) translate(budget *Budget, column arrow.ArrayData) []uint16 {
+func (r *Recoder) translate(budget *Budget, column arrow.ArrayData) []uint16 {
 	entries, width := column.Dictionary(), 0
 	if kind, fixed := entries.DataType().(arrow.FixedWidthDataType); fixed {
 		width = kind.BitWidth() / 8
@@ -102,7 +102,7 @@ func (r *recoder) translate(budget *Budget, column arrow.ArrayData) []uint16 {
 	return translation[:max(len(translation), 1)]
 }
 
-func (r *recoder) add(value []byte) (code uint16, ok bool) {
+func (r *Recoder) add(value []byte) (code uint16, ok bool) {
 	next := len(r.codes)
 	switch {
 	case next == mostRecodedEntries || r.textBytes+len(value) > mostRecodedText:
@@ -117,11 +117,12 @@ func (r *recoder) add(value []byte) (code uint16, ok bool) {
 	return uint16(next), true
 }
 
-func (r *recoder) release() {
+// Release frees the dictionary, once no column uses it.
+func (r *Recoder) Release() {
 	for _, b := range []*memory.Buffer{r.values, r.text} {
 		if b != nil {
 			b.Release()
 		}
 	}
-	*r = recoder{}
+	*r = Recoder{}
 }

@@ -27,6 +27,8 @@ const (
 type SortKey struct {
 	Column int
 	Order
+	// Encoded means that the column is binary and holds keys in the form of Keys. It must be the only one.
+	Encoded bool
 }
 
 // Crowded reports whether holders that can spill should, as half of the budget is in use.
@@ -39,7 +41,7 @@ type Sorter struct {
 	budget   *Budget
 	schema   *arrow.Schema
 	keys     []SortKey
-	recoders []recoder
+	recoders []Recoder
 	runBytes int64
 
 	pending      []Batch
@@ -59,7 +61,7 @@ type Sorter struct {
 // NewSorter returns an empty Sorter for batches of a schema. The caller closes it.
 func NewSorter(budget *Budget, dir *SpillDir, schema *arrow.Schema, keys []SortKey) *Sorter {
 	workers := min(runtime.GOMAXPROCS(0), mostSortWorkers)
-	s := &Sorter{budget: budget, schema: schema, keys: keys, recoders: make([]recoder, schema.NumFields())}
+	s := &Sorter{budget: budget, schema: schema, keys: keys, recoders: make([]Recoder, schema.NumFields())}
 	s.runBytes = min(max(budget.Limit()/int64(4+4*workers), smallestRun), largestRun)
 	s.spill.dir = dir
 	s.workers.SetLimit(workers)
@@ -73,8 +75,8 @@ func (s *Sorter) Add(ctx context.Context, b Batch) error {
 	}
 	columns := make([]arrow.Array, len(s.recoders))
 	for i, column := range b.Record.Columns() {
-		columns[i] = s.recoders[i].recode(s.budget, column)
-		s.pendingBytes += rowBytes(columns[i])
+		columns[i] = s.recoders[i].Recode(s.budget, column)
+		s.pendingBytes += RowBytes(columns[i])
 	}
 	s.pending = append(s.pending, Batch{Record: NewRecord(s.schema, columns, b.Rows())})
 	if s.pendingBytes += sortBytesPerRow * int64(b.Rows()); s.pendingBytes >= s.runBytes {
@@ -88,8 +90,8 @@ func (s *Sorter) Add(ctx context.Context, b Batch) error {
 	return ctx.Err()
 }
 
-// rowBytes leaves out a dictionary, which many batches share.
-func rowBytes(column arrow.Array) int64 {
+// RowBytes is the memory of a column, less a dictionary, which many batches share.
+func RowBytes(column arrow.Array) int64 {
 	if coded, ok := column.DataType().(*arrow.DictionaryType); ok {
 		return int64(column.Len() * coded.BitWidth() / 8)
 	}
@@ -169,7 +171,7 @@ func (s *Sorter) sortBlocks(batches []Batch) ([]Batch, error) {
 
 func blockBytes(b Batch) (bytes int64) {
 	for _, column := range b.Record.Columns() {
-		bytes += rowBytes(column)
+		bytes += RowBytes(column)
 	}
 	return bytes
 }
@@ -181,6 +183,10 @@ func (s *Sorter) blockRows(bytes int64, rows int) int {
 }
 
 func (s *Sorter) encode(keys *Keys, b Batch) {
+	if first := s.keys[0]; first.Encoded {
+		keys.copyFrom(b.Record.Column(first.Column).Data())
+		return
+	}
 	columns, orders := make([]arrow.Array, len(s.keys)), make([]Order, len(s.keys))
 	for i, key := range s.keys {
 		columns[i], orders[i] = b.Record.Column(key.Column), key.Order
@@ -262,7 +268,7 @@ func (s *Sorter) Close() error {
 		r.release()
 	}
 	for i := range s.recoders {
-		s.recoders[i].release()
+		s.recoders[i].Release()
 	}
 	s.pending, s.runs = nil, nil
 	return s.spill.close()

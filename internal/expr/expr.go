@@ -78,6 +78,14 @@ func (e *Expr) Column() (name string, ok bool) {
 	return e.root.text, true
 }
 
+// Sides returns both sides of an equality, and any other expression twice.
+func (e *Expr) Sides() [2]*Expr {
+	if e.root.form != formInfix || e.root.text != "=" {
+		return [2]*Expr{e, e}
+	}
+	return [2]*Expr{{e.text, e.root.operands[0]}, {e.text, e.root.operands[1]}}
+}
+
 // Columns returns the names that the expression uses, as typed, each once.
 func (e *Expr) Columns() []string {
 	names, _ := List{{Expr: e}}.Columns()

@@ -196,6 +196,22 @@ func (item Item) bind(input []arrow.Field) (arrow.Field, projectionStep, error) 
 	return f, projectionStep{source: value.columns[0]}, nil
 }
 
+// Append returns the projection that gives each value a column: its own, if it is just a column of s,
+// and else a new one after those of s.
+func Append(s *arrow.Schema, values ...*Bound) *Projection {
+	p, fields := &Projection{extends: true}, s.Fields()
+	for _, value := range values {
+		if value.root.isColumn() {
+			p.outputs = append(p.outputs, value.root.column)
+			continue
+		}
+		p.steps, p.outputs = append(p.steps, projectionStep{value: value, target: len(fields)}), append(p.outputs, len(fields))
+		fields = append(fields, schema.NewField(value.String(), value.Type()))
+	}
+	p.schema = arrow.NewSchema(fields, nil)
+	return p
+}
+
 // withSafeNames is schema.SafeNames, but lets a table's meta columns keep their names.
 func withSafeNames(fields []arrow.Field) *arrow.Schema {
 	safe := schema.SafeNames(arrow.NewSchema(fields, nil)).Fields()

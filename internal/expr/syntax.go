@@ -109,6 +109,9 @@ func QuoteName(name string) string {
 	return quote(name, `"`)
 }
 
+// QuoteText returns the literal for a text.
+func QuoteText(text string) string { return quote(text, "'") }
+
 // printer writes canonical text. Tables store that text, so what it writes must not change.
 type printer struct {
 	strings.Builder
@@ -160,9 +163,9 @@ func (p *printer) print(s *syntax, level int) {
 	case formNumber, formKeyword:
 		p.write(s.text)
 	case formText:
-		p.write(quote(s.text, "'"))
+		p.write(QuoteText(s.text))
 	case formTyped:
-		p.write(s.text, " ", quote(s.operands[0].text, "'"))
+		p.write(s.text, " ", QuoteText(s.operands[0].text))
 	case formInterval:
 		p.interval(s)
 	case formPrefix:

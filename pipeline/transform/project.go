@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/arrow/go/v17/arrow"
 
@@ -31,6 +32,11 @@ func (f Filter) Prepare(ctx context.Context, env *pipeline.Env, inputs []*arrow.
 	}).Prepare(ctx, env, inputs)
 }
 
+// Needs implements pipeline.Narrower.
+func (f Filter) Needs(_ int, downstream pipeline.Wanted) pipeline.Wanted {
+	return withColumnsOf(downstream, f.Where)
+}
+
 func bindCondition(text string, input *arrow.Schema) (*expr.Bound, error) {
 	e, err := expr.Parse(text)
 	if err != nil {
@@ -55,6 +61,9 @@ func (s Select) Prepare(ctx context.Context, env *pipeline.Env, inputs []*arrow.
 		return list.Bind(input)
 	})
 }
+
+// Needs implements pipeline.Narrower.
+func (s Select) Needs(int, pipeline.Wanted) pipeline.Wanted { return columnsOfList(s.Columns) }
 
 // parseList reads items, each of which may be a list itself.
 func parseList(items []string) (expr.List, error) {
@@ -87,6 +96,14 @@ func (c Compute) Prepare(ctx context.Context, env *pipeline.Env, inputs []*arrow
 		}
 		return list.Extend(input)
 	})
+}
+
+// Needs implements pipeline.Narrower.
+func (c Compute) Needs(_ int, downstream pipeline.Wanted) pipeline.Wanted {
+	for _, pair := range slices.Backward(c.Columns) {
+		downstream = withColumnsOf(without(downstream, pair.Name), pair.Value)
+	}
+	return downstream
 }
 
 func parsePairs(pairs spec.Pairs) (expr.List, error) {

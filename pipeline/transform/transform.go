@@ -7,6 +7,9 @@ package transform
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"ingest/pipeline"
 )
@@ -16,6 +19,14 @@ type rowByRow struct{}
 
 // Traits implements pipeline.Operator.
 func (rowByRow) Traits() pipeline.Traits { return pipeline.RowByRow(nil).Traits() }
+
+// oneOf checks a setting that may also be empty. YAML has checked it already, but Go has not.
+func oneOf(setting, value string, choices ...string) error {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return blame(setting, fmt.Errorf("%q is not one of %s", value, strings.Join(choices, ", ")))
+}
 
 // blame ties an error to a setting, unless it has one.
 func blame(setting string, err error) error {

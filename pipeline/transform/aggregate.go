@@ -1,0 +1,239 @@
+package transform
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"unsafe"
+
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/array"
+
+	"ingest/internal/batch"
+	"ingest/internal/expr"
+	"ingest/internal/schema"
+	"ingest/pipeline"
+)
+
+// aggregator holds one aggregate's state for each group. Neither the order of add and merge nor
+// how the rows are shared out between aggregators changes a result.
+type aggregator interface {
+	// grow makes room for this many groups, group 0 included.
+	grow(groups int)
+	// add takes the plain values of the batch numbered seq.
+	add(groups []int32, values arrow.Array, seq int64)
+	// save appends a group's state.
+	save(dst []byte, group int) []byte
+	// merge adds the saved state at the start of src to a group, and returns the rest.
+	merge(group int, src []byte) []byte
+	// results returns the value of each group from 1.
+	results() (arrow.Array, error)
+	bytes() int64
+}
+
+type aggregateCall struct {
+	kind       arrow.DataType // of the result
+	start      func(*pipeline.Budget) aggregator
+	operand    int // among the step's computed columns, or -1
+	distinct   bool
+	takesNulls bool
+}
+
+func bindAggregate(text string, input *arrow.Schema) (call aggregateCall, operand *expr.Bound, err error) {
+	parsed, err := expr.ParseAggregate(text)
+	if err == nil && parsed.Operand != nil {
+		operand, err = parsed.Operand.Bind(input)
+	}
+	if err != nil {
+		return call, nil, err
+	}
+	switch name := parsed.Function; name {
+	case "count":
+		start := func(budget *pipeline.Budget) aggregator { return &counter{states[int64]{budget: budget}} }
+		return aggregateCall{kind: int64Type, start: start, distinct: parsed.Distinct}, operand, nil
+	case "sum", "avg":
+		switch operand.Type().ID() {
+		case arrow.INT32, arrow.INT64:
+			operand, err = parsed.Operand.BindAs(input, int64Type)
+		case arrow.FLOAT32, arrow.FLOAT64:
+			operand, err = parsed.Operand.BindAs(input, arrow.PrimitiveTypes.Float64)
+		case arrow.DECIMAL128:
+		default:
+			err = fmt.Errorf("%s takes numbers, but %s is %s; CAST it", name, operand, schema.TypeName(operand.Type()))
+		}
+		if err != nil {
+			return call, nil, err
+		}
+		return sumCall(operand.Type(), name == "avg"), operand, nil
+	default:
+		return chooserCall(name, operand.Type()), operand, nil
+	}
+}
+
+// states holds a fixed-size state without pointers for each group.
+type states[S any] struct {
+	budget *pipeline.Budget
+	of     []S
+}
+
+func (s *states[S]) grow(groups int) { s.of = append(s.of, make([]S, groups-len(s.of))...) }
+
+func (s *states[S]) save(dst []byte, group int) []byte {
+	return append(dst, batch.View[byte](s.of[group:group+1])...)
+}
+
+func (s *states[S]) load(src []byte) (state S, rest []byte) {
+	var one [1]S
+	rest = src[copy(batch.View[byte](one[:]), src):]
+	return one[0], rest
+}
+
+func (s *states[S]) bytes() int64 {
+	var state S
+	return int64(cap(s.of)) * int64(unsafe.Sizeof(state))
+}
+
+type counter struct{ states[int64] }
+
+func (c *counter) add(groups []int32, _ arrow.Array, _ int64) {
+	counts := c.of
+	for _, group := range groups {
+		counts[group]++
+	}
+}
+
+func (c *counter) merge(group int, src []byte) []byte {
+	count, rest := c.load(src)
+	c.of[group] += count
+	return rest
+}
+
+func (c *counter) results() (arrow.Array, error) {
+	return int64Array(c.budget, len(c.of)-1, func(i int) int64 { return c.of[i+1] }), nil
+}
+
+// chooserCall is min, max, first or last.
+func chooserCall(name string, kind arrow.DataType) aggregateCall {
+	greatest, byPosition := name == "max" || name == "last", name == "first" || name == "last"
+	return aggregateCall{kind: kind, takesNulls: byPosition, start: func(budget *pipeline.Budget) aggregator {
+		if !byPosition {
+			switch kind.ID() {
+			case arrow.INT32, arrow.DATE32:
+				return newExtreme[int32](budget, kind, greatest)
+			case arrow.INT64, arrow.TIMESTAMP:
+				return newExtreme[int64](budget, kind, greatest)
+			case arrow.FLOAT64:
+				return newExtreme[float64](budget, kind, greatest)
+			}
+		}
+		return &chooser{budget: budget, kind: kind, greatest: greatest, byPosition: byPosition}
+	}}
+}
+
+type optional[T any] struct {
+	value T
+	set   bool
+}
+
+// extreme is min or max for the commonest types.
+type extreme[T int32 | int64 | float64] struct {
+	states[optional[T]]
+	kind     arrow.DataType
+	greatest bool
+}
+
+func newExtreme[T int32 | int64 | float64](budget *pipeline.Budget, kind arrow.DataType, greatest bool) aggregator {
+	return &extreme[T]{states[optional[T]]{budget: budget}, kind, greatest}
+}
+
+func (e *extreme[T]) offer(best *optional[T], v T) {
+	low, high := v, best.value
+	if e.greatest {
+		low, high = high, low
+	}
+	if !best.set || low < high || high != high { //nolint:staticcheck // NaN is the greatest number
+		*best = optional[T]{v + 0, true} // -0 + 0 is 0
+	}
+}
+
+func (e *extreme[T]) add(groups []int32, values arrow.Array, _ int64) {
+	for row, v := range batch.Values[T](values.Data()) {
+		e.offer(&e.of[groups[row]], v)
+	}
+}
+
+func (e *extreme[T]) merge(group int, src []byte) []byte {
+	other, rest := e.load(src)
+	if other.set {
+		e.offer(&e.of[group], other.value)
+	}
+	return rest
+}
+
+func (e *extreme[T]) results() (arrow.Array, error) {
+	return fixedArray(e.budget, e.kind, len(e.of)-1, func(i int) (T, bool) { return e.of[i+1].value, e.of[i+1].set }), nil
+}
+
+// chooser keeps one value of any type as a key. For first and last, the row's position comes before it.
+type chooser struct {
+	budget               *pipeline.Budget
+	kind                 arrow.DataType
+	greatest, byPosition bool
+	of                   [][]byte
+	size                 int
+	keys                 batch.Keys
+}
+
+const positionBytes = 12
+
+func (c *chooser) grow(groups int) { c.of = append(c.of, make([][]byte, groups-len(c.of))...) }
+
+func (c *chooser) offer(group int, candidate []byte) {
+	if best := c.of[group]; best == nil || bytes.Compare(candidate, best) > 0 == c.greatest {
+		c.of[group] = append(best[:0], candidate...)
+		c.size += cap(c.of[group]) - cap(best)
+	}
+}
+
+func (c *chooser) add(groups []int32, values arrow.Array, seq int64) {
+	c.keys.Encode(c.budget, len(groups), []arrow.Array{values}, nil)
+	positioned := binary.BigEndian.AppendUint64(nil, uint64(seq))
+	for row, group := range groups {
+		candidate := c.keys.At(row)
+		if c.byPosition {
+			positioned = append(binary.BigEndian.AppendUint32(positioned[:8], uint32(row)), candidate...)
+			candidate = positioned
+		}
+		c.offer(int(group), candidate)
+	}
+}
+
+func (c *chooser) save(dst []byte, group int) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(c.of[group]))), c.of[group]...)
+}
+
+func (c *chooser) merge(group int, src []byte) []byte {
+	size, read := binary.Uvarint(src)
+	if src = src[read:]; size > 0 {
+		c.offer(group, src[:size])
+	}
+	return src[size:]
+}
+
+func (c *chooser) results() (arrow.Array, error) {
+	builder := array.NewBuilder(c.budget, c.kind)
+	defer builder.Release()
+	for _, best := range c.of[1:] {
+		switch {
+		case best == nil:
+			builder.AppendNull()
+		case c.byPosition:
+			batch.DecodeKey(builder, best[positionBytes:])
+		default:
+			batch.DecodeKey(builder, best)
+		}
+	}
+	return builder.NewArray(), nil
+}
+
+func (c *chooser) bytes() int64 { return int64(c.size + 24*cap(c.of)) }

@@ -1,0 +1,272 @@
+package transform
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/apache/arrow/go/v17/arrow"
+
+	"ingest/internal/batch"
+	"ingest/internal/expr"
+	"ingest/internal/schema"
+	"ingest/pipeline"
+	"ingest/pipeline/spec"
+)
+
+// GroupBy gives one row for each key, in the order of the keys. Without keys, it gives one row.
+type GroupBy struct {
+	Keys      []string   `yaml:"keys" expr:"true" doc:"The columns to group by, as in select."`
+	Aggregate spec.Pairs `yaml:"aggregate" expr:"true" doc:"A call of count, sum, avg, min, max, first or last for each name."`
+}
+
+// Traits implements pipeline.Operator.
+func (GroupBy) Traits() pipeline.Traits {
+	return pipeline.Traits{NeedsEnd: true, Blocking: true, Parallel: true}
+}
+
+// Needs implements pipeline.Narrower.
+func (g GroupBy) Needs(int, pipeline.Wanted) pipeline.Wanted {
+	wanted := pipeline.Wanted{}
+	if len(g.Keys) > 0 {
+		wanted = columnsOfList(g.Keys)
+	}
+	for _, pair := range g.Aggregate {
+		if call, err := expr.ParseAggregate(pair.Value); err != nil {
+			return nil
+		} else if call.Operand != nil {
+			wanted = with(wanted, call.Operand.Columns()...)
+		}
+	}
+	return wanted
+}
+
+// Prepare implements pipeline.Operator.
+func (g GroupBy) Prepare(_ context.Context, env *pipeline.Env, inputs []*arrow.Schema) (*pipeline.Plan, error) {
+	if err := pipeline.WantInputs(inputs, 1); err != nil {
+		return nil, err
+	}
+	if len(g.Keys)+len(g.Aggregate) == 0 {
+		return nil, errors.New("give keys, aggregate or both")
+	}
+	values, fields, err := bindItems(g.Keys, inputs[0])
+	if err != nil {
+		return nil, blame("keys", err)
+	}
+	run := &grouping{env: env, keys: len(fields)}
+	for _, pair := range g.Aggregate {
+		call, operand, err := bindAggregate(pair.Value, inputs[0])
+		if err == nil && (pair.Name == "" || slices.Contains(schema.OriginalNames(fields), pair.Name)) {
+			err = errors.New("each column needs a name of its own")
+		}
+		if err != nil {
+			return nil, blame("aggregate", fmt.Errorf("%s: %w", expr.QuoteName(pair.Name), err))
+		}
+		if call.operand = -1; operand != nil {
+			call.operand, values = len(values), append(values, operand)
+		}
+		run.calls, fields = append(run.calls, call), append(fields, schema.NewField(pair.Name, call.kind))
+	}
+	run.keyed, run.output = expr.Append(inputs[0], values...), schema.SafeNames(arrow.NewSchema(fields, nil))
+	run.sorter = batch.NewSorter(env.Budget, env.Spill, partialStates, byFirstKey)
+	return &pipeline.Plan{Schema: run.output, Run: run.accumulate, End: run.combine, Close: run.sorter.Close}, nil
+}
+
+// partialStates is what the copies hand to the sorter. A key is the group's, then a tag: 0 for the
+// states of all aggregates, or a distinct count's number from 1, followed by one value.
+var partialStates = arrow.NewSchema([]arrow.Field{keyField, schema.NewField("states", arrow.BinaryTypes.Binary)}, nil)
+
+const tagBytes = 4
+
+// grouping is one run of a GroupBy. Each copy aggregates into a table of its own, which it empties
+// into a shared sorter when it is full and at the end. Equal keys then meet there.
+type grouping struct {
+	env    *pipeline.Env
+	keyed  *expr.Projection // its Outputs are the keys, then the operands
+	keys   int
+	calls  []aggregateCall
+	output *arrow.Schema
+
+	sorting sync.Mutex
+	sorter  *batch.Sorter
+}
+
+// groupTable holds the states of some groups, which are numbered from 1.
+// Group 0 takes the nulls, so that no aggregate needs to look for them.
+type groupTable struct {
+	groups      batch.KeySet
+	distinct    batch.KeySet
+	aggregators []aggregator
+}
+
+func (g *grouping) newTable() *groupTable {
+	t := new(groupTable)
+	for _, call := range g.calls {
+		t.aggregators = append(t.aggregators, call.start(g.env.Budget))
+	}
+	return t
+}
+
+func (t *groupTable) bytes() int64 {
+	total := t.groups.Bytes() + t.distinct.Bytes()
+	for _, a := range t.aggregators {
+		total += a.bytes()
+	}
+	return total
+}
+
+func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
+	const alwaysAllowed = 64 << 10
+	table, memory := g.newTable(), reservation{budget: g.env.Budget}
+	defer memory.resize(0)
+	var scratch groupScratch
+	share := g.env.Budget.Limit() / int64(4*g.env.Copies)
+	err := eachKeyed(g.env, port, 0, g.keyed, func(in pipeline.Batch) error {
+		g.add(table, in, &scratch)
+		if size := table.bytes(); size <= share && memory.resize(size) || size <= alwaysAllowed {
+			return nil
+		}
+		full := table
+		table = g.newTable()
+		defer memory.resize(0)
+		return g.flush(ctx, full)
+	})
+	if err != nil {
+		return err
+	}
+	return g.flush(ctx, table)
+}
+
+type groupScratch struct {
+	numberer numberer
+	present  []int32
+	values   batch.Keys
+	key      []byte
+}
+
+func (g *grouping) add(table *groupTable, in pipeline.Batch, scratch *groupScratch) {
+	columns := pickColumns(in, g.keyed.Outputs())
+	groups := scratch.numberer.number(g.env.Budget, in.Rows(), columns[:g.keys], func(key []byte) int32 { return table.groups.Add(key) + 1 })
+	for i, call := range g.calls {
+		a := table.aggregators[i]
+		if a.grow(table.groups.Len() + 1); call.operand < 0 {
+			a.add(groups, nil, in.Seq)
+			continue
+		}
+		values, present := batch.Plain(g.env.Budget, columns[call.operand]), groups
+		if values.NullN() > 0 && !call.takesNulls {
+			present = append(scratch.present[:0], groups...)
+			for row := range present {
+				if values.IsNull(row) {
+					present[row] = 0
+				}
+			}
+			scratch.present = present
+		}
+		if call.distinct {
+			scratch.values.Encode(g.env.Budget, len(present), []arrow.Array{values}, nil)
+			table.addDistinct(uint32(i+1), present, scratch)
+		} else {
+			a.add(present, values, in.Seq)
+		}
+		values.Release()
+	}
+}
+
+func (t *groupTable) addDistinct(tag uint32, groups []int32, scratch *groupScratch) {
+	for row, group := range groups {
+		if group > 0 {
+			key := binary.BigEndian.AppendUint32(append(scratch.key[:0], t.groups.At(int(group-1))...), tag)
+			scratch.key = slices.Grow(append(key, scratch.values.At(row)...), batch.KeyPadding)
+			t.distinct.Add(scratch.key)
+		}
+	}
+}
+
+func (g *grouping) flush(ctx context.Context, t *groupTable) error {
+	groups := t.groups.Len()
+	total := groups + t.distinct.Len()
+	most := rowsPerBatch(t.bytes() / int64(max(total, 1)))
+	for first := 0; first < total; first += most {
+		rows := min(most, total-first)
+		keys := binaryArray(g.env.Budget, rows, func(dst []byte, i int) []byte {
+			if first+i >= groups {
+				return append(dst, t.distinct.At(first+i-groups)...)
+			}
+			return binary.BigEndian.AppendUint32(append(dst, t.groups.At(first+i)...), 0)
+		})
+		partial := newBatch(partialStates, keys, binaryArray(g.env.Budget, rows, func(dst []byte, i int) []byte {
+			for _, a := range t.aggregators {
+				if first+i < groups {
+					dst = a.save(dst, first+i+1)
+				}
+			}
+			return dst
+		}))
+		g.sorting.Lock()
+		err := g.sorter.Add(ctx, partial)
+		g.sorting.Unlock()
+		if partial.Release(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// combine merges the partial states of each group, and emits the results.
+func (g *grouping) combine(ctx context.Context, port *pipeline.Port) error {
+	partials, decoder := sorted(ctx, g.sorter), newKeyDecoder(g.env.Budget, g.output.Fields()[:g.keys])
+	defer partials.release()
+	defer release(decoder)
+	table, groups, held := g.newTable(), 0, 0
+	var groupKey, previous []byte
+	for ; partials.more(); partials.row++ {
+		key, states := partials.bytes(0), partials.bytes(1)
+		if groups == 0 || !bytes.HasPrefix(key, groupKey) {
+			if groups == batchRows || held >= batchBytes {
+				if err := g.emit(port, decoder, table, groups); err != nil {
+					return err
+				}
+				table, groups, held = g.newTable(), 0, 0
+			}
+			groupKey, groups, held = append(groupKey[:0], key[:len(key)-tagBytes]...), groups+1, held+len(key)+len(states)
+			decoder.add(groupKey)
+			for _, a := range table.aggregators {
+				a.grow(groups + 1)
+			}
+		}
+		if tag := binary.BigEndian.Uint32(key[len(groupKey):]); tag == 0 {
+			for _, a := range table.aggregators {
+				states = a.merge(groups, states)
+			}
+		} else if !bytes.Equal(key, previous) {
+			previous = append(previous[:0], key...)
+			table.aggregators[tag-1].(*counter).of[groups]++
+		}
+	}
+	if err := errors.Join(partials.failure(), g.sorter.Close()); err != nil {
+		return err
+	}
+	if g.keys == 0 {
+		groups = 1
+	}
+	return g.emit(port, decoder, table, groups)
+}
+
+func (g *grouping) emit(port *pipeline.Port, keys keyDecoder, table *groupTable, groups int) error {
+	columns := keys.columns()
+	for i, a := range table.aggregators {
+		a.grow(groups + 1)
+		column, err := a.results()
+		if err != nil {
+			release(columns)
+			return fmt.Errorf("column %q: %w", schema.OriginalName(g.output.Field(g.keys+i)), err)
+		}
+		columns = append(columns, column)
+	}
+	return port.Emit(newBatch(g.output, columns...))
+}
