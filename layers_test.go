@@ -13,13 +13,13 @@ import (
 
 // layers lists the product's packages from the top down. One may import only its own entry and later ones.
 var layers = []string{
-	"cmd", "", "tablesvc", "sink", "internal/scan", "commitlog", "pipeline", "internal/format", "internal/expr",
+	"cmd", "", "tablesvc", "sink", "internal/scan", "commitlog", "lock", "pipeline", "internal/format", "internal/expr",
 	"internal/storage", "internal/schema/conform", "internal/schema/infer", "internal/textvalue", "internal/valuetext",
 	"internal/schema", "internal/batch", "internal/suggest",
 }
 
 // tablePackages must not know of pipelines.
-var tablePackages = []string{"tablesvc", "sink", "internal/scan", "commitlog"}
+var tablePackages = []string{"tablesvc", "sink", "internal/scan", "commitlog", "lock"}
 
 // harnesses test the product from above, and are part of no layer.
 var harnesses = []string{"bench", "e2e", "examples", "internal/sim", "internal/testenv", "internal/batch/batchtest"}

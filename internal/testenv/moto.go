@@ -1,0 +1,32 @@
+package testenv
+
+import (
+	"net"
+	"path/filepath"
+	"testing"
+)
+
+var motoServer Shared[string]
+
+// Moto points this test's AWS clients at moto, a stand-in for DynamoDB.
+func Moto(t testing.TB) {
+	t.Helper()
+	address := motoServer.Get(t, func() string {
+		port := FreePort(t)
+		Server{
+			Dir:  ServerDir(t, "moto"),
+			Args: []string{filepath.Join(Tool(t, "moto"), "bin", "moto_server"), "-H", "127.0.0.1", "-p", port},
+			Ready: func() error {
+				conn, err := net.Dial("tcp", "127.0.0.1:"+port)
+				if err != nil {
+					return err
+				}
+				return conn.Close()
+			},
+		}.Start(t)
+		return "http://127.0.0.1:" + port
+	})
+	t.Setenv("AWS_ENDPOINT_URL", address)
+	t.Setenv("AWS_ACCESS_KEY_ID", "test")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "test")
+}
