@@ -14,6 +14,7 @@ import (
 	"ingest/commitlog"
 	"ingest/internal/batch"
 	"ingest/pipeline"
+	"ingest/pipeline/hooks"
 	"ingest/pipeline/source"
 )
 
@@ -34,6 +35,11 @@ type RunOptions struct {
 	Stdin io.Reader
 	// Progress, if set, is called as input is read, by one goroutine at a time.
 	Progress func(Progress)
+	// StuckAfter is how long a step may move no rows before the log names it; 0 means 30 seconds.
+	StuckAfter time.Duration
+	// Lineage, if set, reports the run to OpenLineage.
+	Lineage   *hooks.Lineage
+	parentJob *hooks.LineageRun
 }
 
 // Result says what a run did. It is valid after an error too, and then holds the commits that were made.
@@ -42,6 +48,8 @@ type Result struct {
 	// Sources are the files that matched, and Files those written by WriteFiles.
 	Sources []string `json:"-"`
 	Files   []string `json:"files"`
+	// Steps sums up each step's figures over the times that the graph ran to its end.
+	Steps []pipeline.StepFigures `json:"steps,omitempty"`
 }
 
 // TableResult says what a run added to one table.
@@ -66,12 +74,15 @@ type TableResult struct {
 //
 // The graph runs once for each commit, and again if a type must widen or a commit was aborted.
 func Run(ctx context.Context, graph pipeline.Graph, opts RunOptions) (Result, error) {
+	observer := observe(graph, &opts)
 	r := &run{graph: graph, opts: opts}
 	err := r.open(ctx)
 	if err == nil {
 		err = r.commitAll(ctx)
 	}
-	return r.close(ctx), err
+	result := r.close(ctx)
+	result.Steps = observer.end(ctx, err)
+	return result, err
 }
 
 // Check does what Run does before any row moves, and changes nothing.

@@ -16,6 +16,7 @@ func newLoadCommand(app *app) *cobra.Command {
 	var opts ingest.LoadOptions
 	var skipLines int
 	var dryRun bool
+	var runConfig string
 	cmd := &cobra.Command{
 		Use:   "load SOURCE... TABLE",
 		Short: "Append files to a table, creating it if need be",
@@ -37,6 +38,9 @@ second run loads only what is new.`,
 				return err
 			}
 			opts.Run.Options, opts.Run.Stdin = app.options(), app.stdin
+			if err := opts.Run.ReadRunConfig(runConfig); err != nil {
+				return err
+			}
 			if dryRun {
 				return app.preview(cmd.Context(), sources, table, opts)
 			}
@@ -56,6 +60,7 @@ second run loads only what is new.`,
 	flags.BoolVar(&dryRun, "dry-run", false, "print the first rows and the schema, and write nothing")
 	addWriteFlags(cmd, &opts.Write)
 	addCommitEveryFlag(cmd, &opts.Run)
+	addRunConfigFlag(cmd, &runConfig)
 	return cmd
 }
 

@@ -15,17 +15,21 @@ func (a *app) reportLoad(result ingest.TableResult, took time.Duration, failure 
 	if failure != nil && len(result.Commits) == 0 {
 		return failure
 	}
+	a.noteLoad(result)
+	timed := struct {
+		ingest.TableResult
+		Seconds float64 `json:"seconds"`
+	}{result, took.Seconds()}
+	return errors.Join(failure, a.print(timed, func(text io.Writer) { _, _ = fmt.Fprintln(text, summary(result, took)) }))
+}
+
+func (a *app) noteLoad(result ingest.TableResult) {
 	if len(result.MissingColumns) > 0 {
 		a.notef("note: some input lacks these columns, which are null in its rows: %s", strings.Join(result.MissingColumns, ", "))
 	}
 	if result.RejectedRows > 0 {
 		a.notef("note: see the quarantined rows with: ingest cat %s --rejected", result.Table)
 	}
-	timed := struct {
-		ingest.TableResult
-		Seconds float64 `json:"seconds"`
-	}{result, took.Seconds()}
-	return errors.Join(failure, a.print(timed, func(text io.Writer) { _, _ = fmt.Fprintln(text, summary(result, took)) }))
 }
 
 func summary(result ingest.TableResult, took time.Duration) string {

@@ -46,6 +46,8 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 outcome unknown.`,
 		newLogCommand(app),
 		newVerifyCommand(app),
 		newServicesCommand(app),
+		newRunCommand(app),
+		newCheckCommand(app),
 	)
 	return root
 }

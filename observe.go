@@ -1,0 +1,101 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"ingest/internal/storage"
+	"ingest/pipeline"
+	"ingest/pipeline/hooks"
+	"ingest/pipeline/source"
+)
+
+// observer attaches the log, the figures and the lineage to every attempt of one run.
+type observer struct {
+	figures []pipeline.StepFigures
+	job     *hooks.LineageRun
+}
+
+func observe(graph pipeline.Graph, opts *RunOptions) *observer {
+	o := &observer{}
+	log := hooks.Log(opts.logger(), cmp.Or(opts.StuckAfter, hooks.DefaultStuckAfter))
+	opts.Engine.Hooks = append(slices.Clone(opts.Engine.Hooks), log, o.addFigures)
+	if lineage := opts.lineage(); lineage != nil {
+		o.job = lineage.PipelineJob(graph, datasetsOf(graph), opts.parentJob)
+		opts.Engine.Hooks = append(opts.Engine.Hooks, o.job.PipelineHook)
+	}
+	return o
+}
+
+func (o *observer) addFigures(_ context.Context, event pipeline.Event) error {
+	if event.Point != pipeline.Finish || event.Err != nil {
+		return nil
+	}
+	for _, more := range event.Run.Figures() {
+		i := slices.IndexFunc(o.figures, func(f pipeline.StepFigures) bool { return f.Name == more.Name })
+		if i < 0 {
+			o.figures = append(o.figures, more)
+			continue
+		}
+		sum := &o.figures[i]
+		sum.RowsIn += more.RowsIn
+		sum.RowsOut += more.RowsOut
+		sum.WaitedForInput += more.WaitedForInput
+		sum.WaitedForOutput += more.WaitedForOutput
+		sum.BytesSpilled += more.BytesSpilled
+	}
+	return nil
+}
+
+// end reports the outcome, which is known once the commits are made, and returns the figures.
+func (o *observer) end(ctx context.Context, err error) []pipeline.StepFigures {
+	if o.job != nil {
+		o.job.End(ctx, err)
+	}
+	return o.figures
+}
+
+func (o RunOptions) logger() *slog.Logger { return cmp.Or(o.Engine.Logger, o.Logger, slog.Default()) }
+
+func (o RunOptions) lineage() *hooks.Lineage {
+	if o.Lineage == nil {
+		return nil
+	}
+	lineage := *o.Lineage
+	lineage.Logger = cmp.Or(lineage.Logger, o.logger())
+	return &lineage
+}
+
+// datasetsOf names the files and tables that a graph reads and writes. A glob stays one dataset.
+func datasetsOf(graph pipeline.Graph) (datasets []hooks.Dataset) {
+	for _, step := range graph.Steps {
+		operator := step.Operator
+		if kind, ok := operator.(choice); ok {
+			operator, _ = kind.choose() // the run reports the error
+		}
+		var locations []string
+		switch op := operator.(type) {
+		case *readFiles:
+			locations = op.Paths
+		case *readTable:
+			locations = []string{op.Location}
+		case *writeTable:
+			locations = []string{op.Location}
+		case *writeFile:
+			locations = []string{op.Path}
+		}
+		for _, location := range locations {
+			switch place, err := storage.ParseLocation(location); {
+			case err != nil || location == source.Stdin:
+			case place.Bucket == "":
+				datasets = append(datasets, hooks.Dataset{Step: step.Name, Namespace: "file", Name: place.Path})
+			default:
+				datasets = append(datasets, hooks.Dataset{Step: step.Name, Namespace: "s3://" + place.Bucket, Name: strings.TrimSuffix(place.Path, "/")})
+			}
+		}
+	}
+	return datasets
+}
