@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"ingest/commitlog/hudi"
 )
@@ -40,7 +41,7 @@ func (s *Snapshot) Cursor(previous Cursor) Cursor {
 			through = justBefore(instant)
 		}
 	}
-	next := Cursor{through: max(previous.through, through)}
+	next := Cursor{through: max(previous.through, through, hudi.InstantAt(time.Unix(0, 0)))}
 	next.beyond = filter(slices.AppendSeq(slices.Clone(previous.beyond), maps.Keys(s.commits)), func(instant string) bool { return instant > next.through })
 	slices.Sort(next.beyond)
 	next.beyond = slices.Compact(next.beyond)

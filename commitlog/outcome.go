@@ -87,7 +87,7 @@ var errNotSent = errors.New("the commit could not be recorded")
 // decide is step 4: create the outcome, or read the one that is there. Nobody believes it before finish.
 func (l *Log) decide(ctx context.Context, instant string, decision func() ([]byte, error)) (*outcome, error) {
 	key, inFlight := outcomeFolder+instant, false
-	for sends := 1; ; sends++ {
+	for again := l.patience(ctx); ; {
 		data, err := decision()
 		if err != nil {
 			return nil, err
@@ -102,7 +102,7 @@ func (l *Log) decide(ctx context.Context, instant string, decision func() ([]byt
 		if err == nil {
 			return parseOutcome(instant, data, version)
 		}
-		if errors.Is(err, storage.ErrRefused) || sends == maxSends || l.backOff(ctx, sends) != nil {
+		if errors.Is(err, storage.ErrRefused) || !again() {
 			if !inFlight {
 				err = fmt.Errorf("%w: %w", errNotSent, err)
 			}

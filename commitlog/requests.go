@@ -15,8 +15,11 @@ import (
 	"ingest/internal/storage"
 )
 
-// maxSends bounds the sends of a request that keeps getting no clear answer.
-const maxSends = 8
+// Bounds on sending a request again that keeps getting no clear answer. The store has retries of its own.
+const (
+	maxSends    = 8
+	maxSendTime = 30 * time.Second
+)
 
 // unclear reports whether a request that failed with err may have landed, or may yet.
 func unclear(err error) bool {
@@ -29,10 +32,22 @@ func lostRace(err error) bool {
 
 // persist repeats send until its answer is clear.
 func (l *Log) persist(ctx context.Context, send func() error) error {
-	for attempt := 1; ; attempt++ {
-		if err := send(); !unclear(err) || attempt == maxSends || l.backOff(ctx, attempt) != nil {
+	for again := l.patience(ctx); ; {
+		if err := send(); !unclear(err) || !again() {
 			return err
 		}
+	}
+}
+
+// patience returns a function to call after each failed send. It waits, and reports whether to send again.
+func (l *Log) patience(ctx context.Context) func() bool {
+	var deadline time.Time
+	sends := 0
+	return func() bool {
+		if sends++; sends == 1 { // the first send may have been held up by a pause of this process
+			deadline = l.store.Now().Add(maxSendTime)
+		}
+		return sends < maxSends && l.store.Now().Before(deadline) && l.backOff(ctx, sends) == nil
 	}
 }
 

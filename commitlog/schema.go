@@ -98,7 +98,9 @@ func (l *Log) takeBack(ctx context.Context) error {
 	head := l.knownHead()
 	instants, err := l.TimelineAfter(ctx, head.Settled)
 	if newest, found := newestForeign(head, instants); found {
-		_, err = l.settle(ctx, newest.Time)
+		if _, err = l.settle(ctx, newest.Time); errors.Is(err, ErrOvertaken) {
+			return nil
+		}
 	}
 	return err
 }

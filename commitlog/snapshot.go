@@ -145,7 +145,10 @@ func firstCommit(timeline []Instant) string {
 
 // takeCommits notes which instants are committed, and returns those of the timeline.
 func (s *Snapshot) takeCommits(before *Head, timeline []Instant) (commits []Instant) {
-	s.complete = max(before.Settled, firstCommit(timeline))
+	s.complete = before.Settled
+	if !s.log.owned || slices.ContainsFunc(timeline, func(i Instant) bool { return i.Foreign }) {
+		s.complete = max(s.complete, firstCommit(timeline)) // another engine archives without settling
+	}
 	asOf := cmp.Or(s.opts.AsOf, "~")
 	for _, instant := range timeline {
 		if instant.IsCommit() && instant.Time <= asOf {

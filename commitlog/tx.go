@@ -96,14 +96,13 @@ func (tx *Tx) Stage(ctx context.Context, path string) (storage.Upload, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &txUpload{upload, ctx, tx}, nil
+	return &txUpload{upload, tx}, nil
 }
 
 // txUpload tells the transaction of its ticket.
 type txUpload struct {
 	storage.Upload
-	ctx context.Context
-	tx  *Tx
+	tx *Tx
 }
 
 func (u *txUpload) Write(p []byte) (int, error) {
@@ -122,12 +121,9 @@ func (u *txUpload) Finish() (storage.Ticket, error) {
 	return ticket, nil
 }
 
-// explain recognises an upload that the services removed, having given its writer up for dead.
+// explain recognises an upload that expired, or that the services removed after giving its writer up for dead.
 func (u *txUpload) explain(err error) error {
-	if err == nil {
-		return nil
-	}
-	if settled, _ := u.tx.log.isSettled(u.ctx, u.tx.time); settled {
+	if errors.Is(err, storage.ErrNotFound) {
 		return fmt.Errorf("instant %s: %w: %w", u.tx.time, ErrAborted, err)
 	}
 	return err
