@@ -45,6 +45,7 @@ type world struct {
 	*testing.T
 	store storage.Store
 	log   *commitlog.Log
+	pause time.Duration // between commits, when aging
 
 	mu   sync.Mutex
 	rows []string

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"golang.org/x/sync/errgroup"
 
 	"ingest/commitlog"
 	"ingest/commitlog/hudi"
@@ -90,15 +91,19 @@ func Append(t testing.TB, log *commitlog.Log, values ...string) string {
 
 // Join is a rewrite that puts a group's rows in one file.
 func Join(ctx context.Context, store storage.Store, tx *commitlog.Tx, group []commitlog.DataFile) ([]commitlog.DataFile, error) {
-	var text []byte
-	for _, file := range group {
-		data, _, err := store.Get(ctx, file.Path)
-		if err != nil {
-			return nil, err
-		}
-		text = append(text, data...)
+	texts := make([][]byte, len(group))
+	var reads errgroup.Group
+	reads.SetLimit(32)
+	for i, file := range group {
+		reads.Go(func() (err error) {
+			texts[i], _, err = store.Get(ctx, file.Path)
+			return err
+		})
 	}
-	file, err := stageText(ctx, tx, group[0].Partition, string(text))
+	if err := reads.Wait(); err != nil {
+		return nil, err
+	}
+	file, err := stageText(ctx, tx, group[0].Partition, string(slices.Concat(texts...)))
 	return []commitlog.DataFile{file}, err
 }
 
