@@ -71,10 +71,10 @@ func TestTextFormats(t *testing.T) {
 }
 
 func TestLayoutAndBatchSizeDoNotShow(t *testing.T) {
-	budget, random := batch.NewCheckedBudget(t, 1<<20), rand.New(rand.NewPCG(1, 2))
+	budget, kept, random := batch.NewCheckedBudget(t, 1<<20), batch.NewBudget(1<<20), rand.New(rand.NewPCG(1, 2))
 	for range 10 {
-		record := batchtest.Record(random, budget, batchtest.EveryType(), 200)
-		whole := batch.Batch{Record: batch.PlainRecord(budget, record)}
+		record := batchtest.Record(random, kept, batchtest.EveryType(), 200)
+		whole := batch.Batch{Record: batch.PlainRecord(kept, record)}
 		parts := batchtest.Scatter(budget, random, whole, 60)
 		for _, format := range []string{"csv", "jsonl"} {
 			var got bytes.Buffer
@@ -88,7 +88,7 @@ func TestLayoutAndBatchSizeDoNotShow(t *testing.T) {
 				t.Fatalf("%s differs", format)
 			}
 		}
-		for _, b := range append(parts, whole, batch.Batch{Record: record}) {
+		for _, b := range parts {
 			b.Release()
 		}
 	}
