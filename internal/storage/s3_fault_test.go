@@ -148,6 +148,7 @@ func TestS3JudgesReplies(t *testing.T) {
 		{"get with a wrong key", get, script{refuse(403, "InvalidAccessKeyId")}, 1, storage.ErrRefused, "rejects the credentials"},
 		{"copy fails under 200", duplicate, script{refuse(200, "InternalError"), copied}, 2, nil, ""},
 		{"reveal fails under 200", reveal, script{refuse(200, "InternalError"), refuse(404, "NoSuchUpload")}, 2, storage.ErrNotFound, ""},
+		{"reveal of a spoilt upload", reveal, script{refuse(400, "InvalidPart")}, 1, storage.ErrNotFound, ""},
 		{"delete is denied one key", remove, script{answer(
 			"<DeleteResult><Error><Key>t/b</Key><Code>AccessDenied</Code></Error></DeleteResult>")}, 1, storage.ErrRefused, "denied"},
 	}

@@ -138,6 +138,10 @@ func (conn *connection) judge(c *call, req request, err error) verdict {
 		return verdict{err: fmt.Errorf("bucket %q does not exist on %s: create it, or check the name and AWS_ENDPOINT_URL", conn.bucket, conn.server())}
 	case "NoSuchKey", "NotFound", "NoSuchUpload", "NoSuchLifecycleConfiguration":
 		return verdict{err: cmp.Or(req.missing, ErrNotFound), answer: true}
+	// MinIO spoils an upload for good if the sender of its completion dies halfway. Completions
+	// of one upload take turns there, so none is still under way.
+	case "InvalidPart":
+		return verdict{err: ErrNotFound, answer: true}
 	case "PreconditionFailed", "InvalidRange":
 		return verdict{err: cmp.Or(req.unmet, ErrChanged), answer: true}
 	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "InvalidTokenId":

@@ -102,7 +102,7 @@ type Store interface {
 
 	// Stage starts a file that gets the name key only when its ticket is revealed.
 	Stage(ctx context.Context, key string) (Upload, error)
-	// Reveal names a staged file, or fails with ErrNotFound if the ticket was used or dropped.
+	// Reveal names a staged file, or fails with ErrNotFound if the ticket was used, dropped or spoilt.
 	Reveal(ctx context.Context, ticket Ticket) error
 	// Drop discards a staged file. Success does not prove that it was not revealed first.
 	Drop(ctx context.Context, ticket Ticket) error
