@@ -43,12 +43,12 @@ type files struct {
 
 func (f *files) write(group *parquetwrite.Group) error {
 	opts := &f.writer.opts
-	if opts.Rewrite == nil {
+	if !opts.Identified {
 		if err := f.identifyRows(group); err != nil {
 			return err
 		}
 	}
-	if f.upload != nil && f.file.Size()+group.Bytes() > opts.FileBytes {
+	if f.upload != nil && !f.isOnlyFile() && f.file.Size()+group.Bytes() > opts.FileBytes {
 		if err := f.finish(); err != nil {
 			return err
 		}
@@ -70,15 +70,15 @@ func (f *files) identifyRows(group *parquetwrite.Group) error {
 	f.keyPages += int64(group.Rows()+parquetwrite.CounterPage-1) / parquetwrite.CounterPage
 	return errors.Join(
 		group.SetConstant(commitTimeColumn, instant),
-		group.SetByTag(commitSeqnoColumn, func(source int32) string {
-			if source == noSource {
-				return instant + "_0_0"
-			}
-			return instant + "_" + strconv.Itoa(int(source)) + "_1"
-		}),
+		group.SetByTag(commitSeqnoColumn, func(source int32) string { return Seqno(instant, source) }),
 		group.SetCounter(recordKeyColumn, instant+"_"+strconv.Itoa(int(f.partition.id))+"_", firstPage),
 		group.SetConstant(partitionPathColumn, f.partition.folder),
 	)
+}
+
+func (f *files) isOnlyFile() bool {
+	rewrite := f.writer.opts.Rewrite
+	return rewrite != nil && rewrite.FileID != ""
 }
 
 func (f *files) start() error {
@@ -89,6 +89,9 @@ func (f *files) start() error {
 		owner += "/" + opts.Rewrite.ID
 	}
 	id := uuid.NewSHA1(uuid.NameSpaceURL, []byte(owner)).String() + "-" + strconv.Itoa(len(f.done))
+	if f.isOnlyFile() {
+		id = opts.Rewrite.FileID
+	}
 	f.open = commitlog.DataFile{Partition: folder, FileID: id, Path: path.Join(folder, hudi.BaseFileName(id, opts.Instant)), Instant: opts.Instant}
 	upload, err := opts.Stage(f.writer.ctx, f.open.Path)
 	if err != nil {
@@ -110,10 +113,13 @@ func (f *files) finish() (err error) {
 		return f.failure(err)
 	}
 	f.open.Bytes, f.open.Rows = f.file.Size(), f.file.Rows()
-	statistics := f.file.Statistics(statisticsColumns, statisticsBytes)
-	f.open.Columns = make([]commitlog.ColumnStats, len(statistics))
-	for i, column := range statistics {
-		f.open.Columns[i] = commitlog.ColumnStats(column)
+	for _, column := range f.file.Statistics(statisticsColumns, statisticsBytes) {
+		f.open.Columns = append(f.open.Columns, commitlog.ColumnStats(column))
+	}
+	if len(f.writer.opts.Key) > 0 {
+		keys := f.file.LeafStatistics(recordKeyColumn, statisticsBytes)
+		keys.FieldID = RecordKeyField
+		f.open.Columns = append(f.open.Columns, commitlog.ColumnStats(keys))
 	}
 	f.done, f.upload, f.file = append(f.done, f.open), nil, nil
 	return nil

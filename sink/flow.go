@@ -110,5 +110,10 @@ func (w *Writer) finish(p *partition) error {
 		return err
 	}
 	p.stream = nil
+	if p.files.isOnlyFile() && p.files.upload == nil {
+		if err := p.files.start(); err != nil {
+			return err
+		}
+	}
 	return p.files.finish()
 }

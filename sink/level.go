@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"runtime"
+	"strings"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
@@ -27,7 +28,10 @@ const nullID = 0
 
 // level numbers the values of one partition column.
 type level struct {
+	column   int
 	field    arrow.Field
+	style    Style
+	verbatim bool     // values are whole paths
 	folders  []string // by id
 	byText   map[string]int32
 	byBits   map[uint64]int32 // spares the formatting of numbers and times
@@ -37,18 +41,25 @@ type level struct {
 	overflow error
 }
 
-func newLevel(field arrow.Field) *level {
-	return &level{
-		field: field, folders: []string{nullID: hudi.PartitionFolder(field.Name, hudi.DefaultPartition)},
+func newLevel(column int, field arrow.Field, style Style) *level {
+	l := &level{
+		column: column, field: field, style: style,
 		byText: map[string]int32{}, byBits: map[uint64]int32{}, byEntry: map[batch.DictionaryID][]int32{},
 	}
+	l.folders = []string{nullID: l.spell(hudi.DefaultPartition)}
+	return l
+}
+
+// newFolderLevel reads the folders of rows that already have them.
+func newFolderLevel() *level {
+	l := newLevel(partitionPathColumn, schema.NewField(schema.PartitionPath, arrow.BinaryTypes.String), Style{})
+	l.verbatim, l.folders[nullID] = true, ""
+	return l
 }
 
 // identify sets the id of each row's folder, or bad.
-func (l *level) identify(column arrow.Array, ids []int32) error {
-	if actual := schema.Logical(column.DataType()); !schema.SameType(actual, l.field.Type) {
-		return fmt.Errorf("column %q is %s in the rows, and %s in the table", l.field.Name, schema.TypeName(actual), schema.TypeName(l.field.Type))
-	}
+func (l *level) identify(record arrow.Record, ids []int32) error {
+	column := record.Column(l.column)
 	if dictionary, ok := column.(*array.Dictionary); ok {
 		l.identifyEntries(dictionary, ids)
 		return l.overflow
@@ -145,6 +156,9 @@ func (l *level) idOf(value []byte) int32 {
 
 // folder names the folder of a value's text, or gives the reason why there can be none.
 func (l *level) folder(value []byte) (folder, reason string) {
+	if l.verbatim {
+		return string(value), ""
+	}
 	if l.field.Type.ID() == arrow.TIMESTAMP { // the only form that Spark reads from a path
 		value = bytes.Replace(bytes.TrimSuffix(value, []byte("Z")), []byte("T"), []byte(" "), 1)
 	}
@@ -154,8 +168,25 @@ func (l *level) folder(value []byte) (folder, reason string) {
 	case hudi.DefaultPartition:
 		return "", "Hudi uses this text for the partition of nulls; to load it as null, pass --null " + hudi.DefaultPartition
 	}
-	if folder = hudi.PartitionFolder(l.field.Name, string(value)); len(folder) > maxFolderBytes {
-		return "", fmt.Sprintf("its partition folder's name would have %d bytes, and the limit is %d; partition by a shorter value", len(folder), maxFolderBytes)
+	folder = l.spell(string(value))
+	for name := range strings.SplitSeq(folder, "/") { // there is only one, unless the style leaves slashes in
+		if len(name) > maxFolderBytes || len(folder) > maxPathBytes {
+			return "", fmt.Sprintf("its partition folder's name would have %d bytes, and the limit is %d; partition by a shorter value", len(folder), maxFolderBytes)
+		}
+		if name == "" || name[0] == '.' || strings.ContainsFunc(name, func(c rune) bool { return c < ' ' || c == '\\' }) {
+			return "", fmt.Sprintf("the table does not escape its partition values, and %q cannot be a data folder; change the value", folder)
+		}
 	}
 	return folder, ""
+}
+
+func (l *level) spell(value string) string {
+	folder := l.field.Name + "=" + value
+	if !l.style.Unescaped {
+		folder = hudi.PartitionFolder(l.field.Name, value)
+	}
+	if l.style.BareFolders {
+		return folder[len(l.field.Name+"="):]
+	}
+	return folder
 }

@@ -56,7 +56,7 @@ type partitions struct {
 
 func newPartitions(opts *Options) (*partitions, error) {
 	set := &partitions{opts: opts, byFolder: map[string]*partition{}}
-	if opts.Rewrite != nil {
+	if opts.Identified {
 		return set, nil
 	}
 	var err error
@@ -71,18 +71,24 @@ func CheckPartitionBy(s *arrow.Schema, columns []string) error {
 }
 
 func partitionColumns(s *arrow.Schema, names []string) ([]int, error) {
+	return findColumns(s, names, "partition by", "text, numbers, booleans, dates or timestamps", func(t arrow.Type) bool {
+		return t != arrow.BINARY && !arrow.IsNested(t)
+	})
+}
+
+// findColumns finds distinct columns of the types that fit a purpose.
+func findColumns(s *arrow.Schema, names []string, purpose, fitting string, fits func(arrow.Type) bool) ([]int, error) {
 	var columns []int
 	for _, name := range names {
 		column := schema.Find(s.Fields(), name)
 		if column < 0 {
-			return nil, fmt.Errorf("cannot partition by %q: there is no such column%s", name, suggest.Hint(name, schema.DisplayNames(s.Fields())))
+			return nil, fmt.Errorf("cannot %s %q: there is no such column%s", purpose, name, suggest.Hint(name, schema.DisplayNames(s.Fields())))
 		}
 		if slices.Contains(columns, column) {
-			return nil, fmt.Errorf("cannot partition by %q twice", name)
+			return nil, fmt.Errorf("cannot %s %q twice", purpose, name)
 		}
-		if t := s.Field(column).Type; t.ID() == arrow.BINARY || arrow.IsNested(t.ID()) {
-			return nil, fmt.Errorf("cannot partition by %q: its type is %s, which cannot name a folder; "+
-				"choose a column of text, numbers, booleans, dates or timestamps", name, schema.TypeName(t))
+		if t := s.Field(column).Type; !fits(t.ID()) {
+			return nil, fmt.Errorf("cannot %s %q, which is %s; choose a column of %s", purpose, name, schema.TypeName(t), fitting)
 		}
 		columns = append(columns, column)
 	}

@@ -29,6 +29,7 @@ type router struct {
 	partitions  []*partition // by id, as far as met
 
 	ids, values, order, counts, touched []int32
+	text                                []byte
 
 	// The rows of a split batch are those of each share, then those bound for the spool.
 	shares  []share
@@ -42,11 +43,22 @@ type share struct {
 }
 
 func newRouter(set *partitions) *router {
-	r := &router{set: set, steps: map[[2]int32]int32{}}
+	r, opts := &router{set: set, steps: map[[2]int32]int32{}}, set.opts
+	if opts.Identified && opts.Rewrite == nil {
+		r.levels = append(r.levels, newFolderLevel())
+	}
 	for _, column := range set.columns {
-		r.levels = append(r.levels, newLevel(set.opts.Schema.Field(column)))
+		r.levels = append(r.levels, newLevel(column, opts.Schema.Field(column), opts.Style))
 	}
 	return r
+}
+
+// onlyPartition returns the partition of all rows when there are no levels.
+func (r *router) onlyPartition() (*partition, error) {
+	if rewrite := r.set.opts.Rewrite; rewrite != nil {
+		return r.set.get(rewrite.Partition)
+	}
+	return r.set.get("")
 }
 
 // split returns the rows of b grouped by partition, in order within each, less those rejected.
@@ -57,11 +69,7 @@ func (r *router) split(b batch.Batch) (arrow.Record, error) {
 	switch {
 	case b.Rows() == 0:
 	case len(r.levels) == 0:
-		folder := ""
-		if opts.Rewrite != nil {
-			folder = opts.Rewrite.Partition
-		}
-		p, err := r.set.get(folder)
+		p, err := r.onlyPartition()
 		if err != nil {
 			return nil, err
 		}
@@ -81,16 +89,22 @@ func (r *router) split(b batch.Batch) (arrow.Record, error) {
 
 // route sets ids to the partition of each row, or to bad.
 func (r *router) route(b batch.Batch) error {
-	if int(b.Record.NumCols()) != r.set.opts.Schema.NumFields() {
-		return fmt.Errorf("the rows have %d columns, and the table has %d", b.Record.NumCols(), r.set.opts.Schema.NumFields())
+	if err := r.set.opts.checkColumns(b.Record, r.set.columns); err != nil {
+		return err
 	}
 	r.ids, r.values = slices.Grow(r.ids[:0], b.Rows())[:b.Rows()], slices.Grow(r.values[:0], b.Rows())[:b.Rows()]
-	if err := r.levels[0].identify(b.Record.Column(r.set.columns[0]), r.ids); err != nil {
+	if len(r.levels) == 0 {
+		_, err := r.onlyPartition()
+		clear(r.ids)
+		r.partitions = r.set.list()
+		return err
+	}
+	if err := r.levels[0].identify(b.Record, r.ids); err != nil {
 		return err
 	}
 	paths := r.levels[0].folders
 	for depth := 1; depth < len(r.levels); depth++ {
-		if err := r.levels[depth].identify(b.Record.Column(r.set.columns[depth]), r.values); err != nil {
+		if err := r.levels[depth].identify(b.Record, r.values); err != nil {
 			return err
 		}
 		r.descend(depth, paths)
@@ -147,9 +161,9 @@ func (r *router) descend(depth int, parents []string) {
 
 // reject reports a row that has no folder, naming the column at fault.
 func (r *router) reject(b batch.Batch, row int) error {
-	failure := &batch.BadRowError{Origin: b.Origin, Line: b.Lines.Of(row)}
-	for depth, l := range r.levels {
-		column := b.Record.Column(r.set.columns[depth])
+	failure := &batch.BadRowError{}
+	for _, l := range r.levels {
+		column := b.Record.Column(l.column)
 		if valuetext.IsNull(column, row) {
 			continue
 		}
@@ -164,15 +178,18 @@ func (r *router) reject(b batch.Batch, row int) error {
 	if failure.Reason == "" {
 		failure.Reason = fmt.Sprintf("the row's partition folders are longer than %d bytes together; partition by fewer or shorter values", maxPathBytes)
 	}
-	names := schema.OriginalNames(r.set.opts.Schema.Fields())
-	failure.Raw = string(valuetext.Object(names, b.Record.Columns())(nil, row))
-	return r.set.opts.Reject.Row(failure)
+	return r.set.opts.reject(b, row, failure)
+}
+
+// zeroCounts returns a zero for each partition. The caller leaves them so.
+func (r *router) zeroCounts() []int32 {
+	r.counts = append(r.counts, make([]int32, len(r.partitions)-len(r.counts))...)
+	return r.counts
 }
 
 // group sorts the rows of streaming partitions by counting, and puts all others behind them.
 func (r *router) group() {
-	r.counts = append(r.counts, make([]int32, len(r.partitions)-len(r.counts))...)
-	counts, touched := r.counts, r.touched[:0]
+	counts, touched := r.zeroCounts(), r.touched[:0]
 	for _, id := range r.ids {
 		if id == bad {
 			continue

@@ -26,8 +26,8 @@ import (
 // DefaultFileBytes is the size of file that a Writer aims at.
 const DefaultFileBytes = 120 << 20
 
-// noSource tags rows that came from no single input.
-const noSource = -1
+// RecordKeyField stands for _hoodie_record_key among the ColumnStats of a keyed table's files.
+const RecordKeyField = -1
 
 var errEnded = errors.New("the data files are already finished or aborted")
 
@@ -48,15 +48,30 @@ type Options struct {
 	// SourceIndex gives an input's place among the commit's sources, or -1. It may be nil.
 	// _hoodie_commit_seqno is <instant>_<index>_1, or <instant>_0_0 without a source.
 	SourceIndex func(*batch.Origin) int
-	// Rewrite is set when the rows already belong to the table. PartitionBy is then unused.
+	// Key names the columns that record keys are made of. Files then also get bloom filters of their keys.
+	// Without it, rows are numbered.
+	Key   []string
+	Style Style
+	// Identified says that batches start with the KeptColumns of their rows, which also give their folders.
+	Identified bool
+	// Rewrite is Identified for rows that all go to one folder. Only Writers that have it may share an instant with another.
 	Rewrite *Rewrite
 }
 
-// Rewrite says that batches start with the KeptColumns of their rows, and all go to one folder.
+// Style is how a table that another engine created spells folders and keys. The zero value is ours.
+type Style struct {
+	BareFolders bool // value, not column=value
+	Unescaped   bool // folders are not url-encoded
+	NamedKey    bool // a key of one column is id:1, not 1
+}
+
+// Rewrite names the files that take the rows of old ones.
 type Rewrite struct {
 	Partition string
 	// ID tells this Writer from others of the same instant and folder.
 	ID string
+	// FileID, if set, asks for exactly one file, whatever its size: a new version of that file group.
+	FileID string
 }
 
 // KeptColumns are the meta columns that follow a row into a new file.
@@ -68,6 +83,7 @@ type Writer struct {
 	ctx        context.Context // of the work in the background
 	cancel     context.CancelCauseFunc
 	encoder    *parquetwrite.Encoder
+	identifier *Identifier // if keys are made here
 	partitions *partitions
 	turns      turns
 
@@ -85,9 +101,20 @@ func New(ctx context.Context, opts Options) (*Writer, error) {
 	if opts.Spill == nil {
 		opts.Spill = batch.NewSpillDir("", 0)
 	}
+	var identifier *Identifier
+	if opts.Identified = opts.Identified || opts.Rewrite != nil; len(opts.Key) > 0 && !opts.Identified {
+		var err error
+		if identifier, err = NewIdentifier(opts); err != nil {
+			return nil, err
+		}
+		opts.Identified = true
+	}
 	encoding := parquetwrite.Options{Compression: opts.Compression, Budget: opts.Budget, Generated: schema.MetaColumns[:]}
-	if opts.Rewrite != nil {
+	if opts.Identified {
 		encoding.Generated, encoding.Sequential = []string{schema.FileName}, []string{schema.RecordKey}
+	}
+	if len(opts.Key) > 0 {
+		encoding.Filtered = []string{schema.RecordKey}
 	}
 	if opts.Schema.NumFields() == 0 {
 		return nil, errors.New("a table needs at least one column")
@@ -101,7 +128,7 @@ func New(ctx context.Context, opts Options) (*Writer, error) {
 		return nil, err
 	}
 	partitions.streamsLeft.Store(int32(max(1, min(maxStreaming, streamingColumns/encoder.Leaves()))))
-	w := &Writer{opts: opts, encoder: encoder, partitions: partitions, spool: encoder.NewSpool()}
+	w := &Writer{opts: opts, encoder: encoder, identifier: identifier, partitions: partitions, spool: encoder.NewSpool()}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	return w, nil
 }
@@ -118,6 +145,14 @@ func (w *Writer) Write(ctx context.Context, b batch.Batch) error {
 }
 
 func (w *Writer) write(ctx context.Context, b batch.Batch) error {
+	source := w.opts.sourceOf(b)
+	if w.identifier != nil {
+		var err error
+		if b, err = w.identifier.Identify(b); err != nil {
+			return err
+		}
+		defer b.Release()
+	}
 	router := w.partitions.getRouter()
 	defer w.partitions.putRouter(router)
 	record, err := router.split(b)
@@ -130,10 +165,6 @@ func (w *Writer) write(ctx context.Context, b batch.Batch) error {
 		return err
 	}
 	defer rows.Release()
-	source := int32(noSource)
-	if b.Origin != nil && w.opts.SourceIndex != nil {
-		source = int32(max(w.opts.SourceIndex(b.Origin), noSource))
-	}
 
 	if err := w.turns.wait(ctx, w.ctx, b.Seq); err != nil {
 		return err
@@ -164,6 +195,11 @@ func (w *Writer) Finish(ctx context.Context) ([]commitlog.DataFile, error) {
 	}
 	if seq, ok := w.turns.missing(); ok {
 		return nil, fmt.Errorf("batch %d never reached the writer", seq)
+	}
+	if rewrite := w.opts.Rewrite; rewrite != nil && rewrite.FileID != "" {
+		if _, err := w.partitions.get(rewrite.Partition); err != nil { // it needs a file even without rows
+			return nil, err
+		}
 	}
 	all := w.partitions.list()
 	if err := w.finishAll(all); err != nil {

@@ -311,7 +311,7 @@ func TestPathTooLongForS3IsABadRow(t *testing.T) {
 
 func TestUnfitPartitionColumns(t *testing.T) {
 	s := must(schema.Parse("city string, tags list<string>"))
-	for by, want := range map[string]string{"cty": `did you mean "city"`, "tags": "cannot name a folder", "city,city": "twice"} {
+	for by, want := range map[string]string{"cty": `did you mean "city"`, "tags": "which is array<string>", "city,city": "twice"} {
 		if err := CheckPartitionBy(s, strings.Split(by, ",")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", by, err)
 		}

@@ -29,6 +29,7 @@ type chunk struct {
 
 	dictionaryPage *page
 	bounds         bounds
+	filter         []byte // header included
 }
 
 // plan adds a page, and settles its codes, which depend on all pages before it.
@@ -159,6 +160,9 @@ func (c *chunk) finish(e *Encoder, s *scratch) error {
 			return err
 		}
 	}
+	if c.leaf.filtered {
+		c.buildFilter(e.budget)
+	}
 	return c.bounds.check(c.leaf)
 }
 
@@ -171,10 +175,12 @@ func (c *chunk) releaseDictionary() {
 
 func (c *chunk) release(budget *batch.Budget) {
 	c.releaseDictionary()
+	budget.Free(c.filter)
 	if c.dictionaryPage != nil {
 		budget.Free(c.dictionaryPage.stored)
 	}
 	for _, p := range c.pages {
+		budget.Free(p.hashes)
 		budget.Free(p.codes)
 		budget.Free(p.stored)
 	}

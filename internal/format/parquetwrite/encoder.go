@@ -44,14 +44,14 @@ type node struct {
 
 // leaf is a column of a file.
 type leaf struct {
-	path           []string
-	fieldID        int32
-	typ            arrow.DataType
-	physical       format.Type
-	width          int // of a value in memory; 0 for text and binary
-	storedWidth    int // of a decimal in a file
-	maxDef, maxRep byte
-	sequential     bool
+	path                 []string
+	fieldID              int32
+	typ                  arrow.DataType
+	physical             format.Type
+	width                int // of a value in memory; 0 for text and binary
+	storedWidth          int // of a decimal in a file
+	maxDef, maxRep       byte
+	sequential, filtered bool
 
 	// What did not pay is left untried for a while.
 	dictionaryRest, packedRest, plainRest rest
@@ -83,6 +83,7 @@ func NewEncoder(s *arrow.Schema, opts Options) (*Encoder, error) {
 			return nil, err
 		}
 		e.leaves[first].sequential = slices.Contains(opts.Sequential, field.Name)
+		e.leaves[first].filtered = slices.Contains(opts.Filtered, field.Name)
 		if !slices.Contains(opts.Generated, field.Name) {
 			e.columns = append(e.columns, column)
 			e.given = append(e.given, e.leaves[first:]...)

@@ -98,6 +98,14 @@ func (f *File) Write(g *Group) error {
 	if err := f.write(gathered); err != nil {
 		return err
 	}
+	for i := range g.chunks {
+		if filter, meta := g.chunks[i].filter, &entry.Columns[i].MetaData; filter != nil {
+			meta.BloomFilterOffset, meta.BloomFilterLength = f.size, int32(len(filter))
+			if err := f.write(filter); err != nil {
+				return err
+			}
+		}
+	}
 	f.rows += int64(g.rows)
 	f.groupCount++
 	return encodeThrift(&f.groups, &entry)
@@ -187,9 +195,15 @@ func (f *File) Statistics(columns, boundBytes int) []Statistics {
 	all := make([]Statistics, 0, min(columns, len(f.totals)))
 	for i, l := range f.encoder.leaves {
 		if l.fieldID != 0 && len(all) < columns {
-			least, most := f.totals[i].bounds.encode(l, min(boundBytes, maxBoundBytes))
-			all = append(all, Statistics{l.fieldID, f.totals[i].nulls, bytes.Clone(least), bytes.Clone(most)})
+			all = append(all, f.LeafStatistics(i, boundBytes))
 		}
 	}
 	return all
+}
+
+// LeafStatistics describes one leaf column.
+func (f *File) LeafStatistics(index, boundBytes int) Statistics {
+	l := f.encoder.leaves[index]
+	least, most := f.totals[index].bounds.encode(l, min(boundBytes, maxBoundBytes))
+	return Statistics{l.fieldID, f.totals[index].nulls, bytes.Clone(least), bytes.Clone(most)}
 }

@@ -44,6 +44,15 @@ func appendDictionaryHeader(dst []byte, entries, plainBody, storedBody int) []by
 	return append(appendInt32s(dst, entries, int(format.Plain)), thriftStop, thriftStop)
 }
 
+// appendFilterHeader describes a split-block filter of xxHash values, uncompressed: the first member of each union.
+func appendFilterHeader(dst []byte, size int) []byte {
+	dst = appendInt32s(dst, size)
+	for range 3 {
+		dst = append(dst, thriftField(1, thriftStruct), thriftField(1, thriftStruct), thriftStop, thriftStop)
+	}
+	return append(dst, thriftStop)
+}
+
 // appendStructList starts the next field as a list of count structs.
 func appendStructList(dst []byte, count int) []byte {
 	const longList = 15

@@ -33,6 +33,7 @@ type page struct {
 	encoding  format.Encoding
 	stored    []byte // header included
 	plainSize int    // of stored, were it not compressed
+	hashes    []byte // uint64s, for a bloom filter
 	bounds    bounds // of values that are not in the dictionary
 }
 
@@ -60,6 +61,9 @@ func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err er
 	default:
 		v := s.dropNulls(l, s.joinValues(l, index, pieces, p.slots), defs)
 		p.bounds, skip = boundsOf(l, v), &l.plainRest
+		if l.filtered {
+			p.hashes = hashAll(e.budget, v)
+		}
 		p.encoding, body, err = s.encodeValues(l, v)
 	}
 	if err != nil {

@@ -140,7 +140,7 @@ func (s *Stream) startPages(last bool) {
 		var stored int64
 		for index, p := range pages {
 			s.fail(p.encode(e, work, index, rows.pieces))
-			stored += int64(len(p.stored))
+			stored += int64(len(p.stored) + len(p.hashes)/8*filterBitsPerValue/8)
 		}
 		s.plainDone.Add(rows.bytes)
 		s.storedDone.Add(stored)
@@ -208,6 +208,7 @@ func (g *Group) Rows() int { return g.rows }
 // Bytes returns the size of the pages so far.
 func (g *Group) Bytes() (total int64) {
 	for i := range g.chunks {
+		total += int64(len(g.chunks[i].filter))
 		for p := range g.chunks[i].allPages {
 			total += int64(len(p.stored))
 		}

@@ -24,6 +24,8 @@ type Options struct {
 	Generated []string
 	// Sequential names text columns in which a value mostly starts like the one before.
 	Sequential []string
+	// Filtered names Sequential columns that get a bloom filter in each row group.
+	Filtered []string
 }
 
 // Writer writes one file. One goroutine uses it; work goes on in the background, so an error may come late.
