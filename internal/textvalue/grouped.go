@@ -58,6 +58,9 @@ func parseGroups(negative bool, lead, rest, between string, mark byte) (Number, 
 		plain.WriteString(group)
 	}
 	grouping := MaybeGrouped
+	if len(between) > 1 { // typeset marks have no other use
+		grouping = Grouped
+	}
 	if rest != "" {
 		fraction, after := cutDigits(rest[1:])
 		if rest[0] != mark || fraction == "" || after != "" {

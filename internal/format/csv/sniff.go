@@ -192,9 +192,12 @@ func (f *file) chooseDialect(text []byte, at int, given, hint byte) *sample {
 	read := func(delimiter byte) *sample {
 		d := dialect{delimiter: delimiter, newline: f.newline, noQuotes: f.source.Options.NoQuotes}
 		s := newSample(d, text, at, sampleRows)
-		if s.looksPadded() {
-			d.padded = true
-			return newSample(d, text, at, sampleRows)
+		if len(s.rows) > 0 && delimiter != ' ' && bytes.Contains(text[at:s.rows[len(s.rows)-1].next], []byte{delimiter, ' '}) {
+			spaced := d
+			spaced.padded = true
+			if padded := newSample(spaced, text, at, sampleRows); padded.alwaysPadded() {
+				return padded
+			}
 		}
 		// Many programs write tabs and never quote.
 		if delimiter == '\t' && slices.ContainsFunc(s.rows, func(r sampleRow) bool { return r.badQuotes && !r.unclosed }) {
@@ -224,20 +227,20 @@ func (f *file) chooseDialect(text []byte, at int, given, hint byte) *sample {
 	return best
 }
 
-// looksPadded reports whether a space follows every delimiter, but at the end of a line.
-func (s *sample) looksPadded() bool {
+// alwaysPadded reports whether spaces stand before every unquoted field but a row's first.
+func (s *sample) alwaysPadded() bool {
 	spaces := 0
 	for _, r := range s.rows {
 		for i := 2; i < len(r.bounds) && s.text[r.start] != '#'; i += 2 {
-			switch field := s.text[r.bounds[i]+1 : r.bounds[i+1]]; {
-			case len(field) > 0 && field[0] == ' ':
+			switch before, end := r.bounds[i], r.bounds[i+1]; {
+			case s.text[before] == ' ':
 				spaces++
-			case len(field) > 0:
+			case end > before+1 && s.text[before+1] != '"':
 				return false
 			}
 		}
 	}
-	return spaces > 0 && s.delimiter != ' '
+	return spaces > 0
 }
 
 // neverQuotes reports whether the rows are alike without quoting, and most quotes are not around a field.

@@ -252,6 +252,8 @@ func TestHeaders(t *testing.T) {
 	load{text: "5min,unit price,unit_price,a,a,,名前\n1,2,3,4,5,6,7\n"}.expect(t, "", "1,2,3,4,5,6,7")
 	load{text: "a,b\n"}.expect(t, "a string, b string")
 	load{text: `"a","b"` + "\n" + `"",""` + "\n" + `1,"x"`}.expect(t, "a bigint, b string", `null,""`, `1,"x"`)
+	load{text: "a;b\n1.234,5;2.500\n"}.expect(t, "a double, b bigint", "1234.5,2500")
+	load{text: "a, b, c\n1, \"x,y\",\"z\"\n"}.expect(t, "", `1,"x,y","z"`)
 	load{text: ""}.expect(t, "")
 	load{text: "a\n1\n\n2\n\n\n"}.expect(t, "a bigint", "1", "null", "2")
 	load{text: "#id,name\n1,a\n"}.expect(t, "", `1,"a"`)

@@ -58,6 +58,12 @@ func (c *Columns) Merge(other *Columns) {
 		shape, _ := c.Named(name)
 		shape.merge(other.shapes[i])
 	}
+	// A file that sets off thousands in one column does so in all.
+	if slices.ContainsFunc(c.shapes, func(s *Shape) bool { return s.seen&(grouped|text) == grouped }) {
+		for _, shape := range c.shapes {
+			shape.seen |= grouped
+		}
+	}
 }
 
 // First returns the first columns, which share their shapes with c.
