@@ -227,26 +227,36 @@ func (d *dictionary) translationOf(c *column, slots int) []int32 {
 
 // translate sets the code for each index into the dictionary of c.
 func (d *dictionary) translate(c *column, table, indices, codes []int32) {
-	for done := 0; ; {
-		if done += lookUp(table, indices[done:], codes[done:]); done == len(indices) {
-			return
+	if lookUp(table, indices, codes) {
+		return
+	}
+	for i, index := range indices {
+		if codes[i] != unseen {
+			continue
 		}
-		index := int(indices[done])
-		d.code(c.slice(d.leaf, index, index+1), table[index:index+1])
+		if table[index] == unseen {
+			d.code(c.slice(d.leaf, int(index), int(index)+1), table[index:index+1])
+		}
+		codes[i] = table[index]
 	}
 }
 
-// lookUp translates indices up to the first unseen one.
-//
-//go:noinline
-func lookUp(table, indices, codes []int32) int {
-	codes = codes[:len(indices)]
-	for i, index := range indices {
-		code := table[index]
-		if code == unseen {
-			return i
-		}
-		codes[i] = code
+// lookUp translates indices, and reports whether none was unseen.
+func lookUp(table, indices, codes []int32) bool {
+	var signs int32
+	from, to := batch.View[[8]int32](indices), batch.View[[8]int32](codes[:len(indices)])
+	for i := range min(len(from), len(to)) {
+		in, out := &from[i], &to[i]
+		a, b, c, d := table[in[0]], table[in[1]], table[in[2]], table[in[3]]
+		out[0], out[1], out[2], out[3] = a, b, c, d
+		signs |= a | b | c | d
+		a, b, c, d = table[in[4]], table[in[5]], table[in[6]], table[in[7]]
+		out[4], out[5], out[6], out[7] = a, b, c, d
+		signs |= a | b | c | d
 	}
-	return len(indices)
+	for i := 8 * len(from); i < len(indices); i++ {
+		codes[i] = table[indices[i]]
+		signs |= codes[i]
+	}
+	return signs >= 0
 }

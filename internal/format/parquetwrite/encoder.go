@@ -22,13 +22,14 @@ const maxGroupBytes = 16 << 20
 
 // Encoder holds what all files of one schema share. It is safe for concurrent use.
 type Encoder struct {
-	budget   *batch.Budget
-	codec    codec
-	elements []format.SchemaElement
-	columns  []*node // of a record
-	leaves   []*leaf // of a file
-	given    []*leaf // those that come from records
-	workers  chan struct{}
+	budget       *batch.Budget
+	codec        codec
+	elements     []format.SchemaElement
+	schemaFields []byte  // the start of every footer
+	columns      []*node // of a record
+	leaves       []*leaf // of a file
+	given        []*leaf // those that come from records
+	workers      chan struct{}
 
 	heldBytes, heldBatches atomic.Int64 // of live Rows
 }
@@ -89,7 +90,8 @@ func NewEncoder(s *arrow.Schema, opts Options) (*Encoder, error) {
 			e.given = append(e.given, e.leaves[first:]...)
 		}
 	}
-	return e, nil
+	e.schemaFields, err = encodeSchema(e.elements)
+	return e, err
 }
 
 // GroupBytes is the size of row group that suits the budget when there is one Stream.

@@ -9,8 +9,8 @@ import (
 	"ingest/internal/batch"
 )
 
-// filterBitsPerValue lets about one absent value in a thousand through.
-const filterBitsPerValue = 16
+// filterBitsPerValue lets about one absent value in two thousand through.
+const filterBitsPerValue = 20
 
 // hashAll returns a block with the hash of each text.
 func hashAll(budget *batch.Budget, v values) []byte {

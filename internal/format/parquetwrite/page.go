@@ -22,6 +22,8 @@ const (
 	compressionRest  = 15
 	// telltalePage is the size from which a page says something about the next.
 	telltalePage = 1024
+	// narrowLimit keeps the difference of two differences within 32 bits.
+	narrowLimit = 1 << 29
 )
 
 // page is a version 2 data page, or a dictionary page.
@@ -29,6 +31,7 @@ type page struct {
 	slots, nulls, rows int
 	codes              []byte // int32s, from planning to encoding; nil without a dictionary
 	codeBits           int
+	excused            int // a saving by the codec that may be done without
 
 	encoding  format.Encoding
 	stored    []byte // header included
@@ -43,7 +46,34 @@ var (
 	deltaPrefixes delta.ByteArrayEncoding
 )
 
-// encode fills a planned page with one column of pieces.
+// encodePages fills a planned page of each column.
+//
+// Floats and decimals compress slowly, and often by little. They are excused from it as far as
+// the other columns make up for it: a delta encoding saves a byte or two a value over a plain one.
+func (e *Encoder) encodePages(s *scratch, pages []*page, pieces []Piece) error {
+	var saved int
+	var numeric []int
+	for index, p := range pages {
+		if physical := e.given[index].physical; p.codes == nil && (physical == format.Float || physical == format.Double || physical == format.FixedLenByteArray) {
+			numeric = append(numeric, index)
+			continue
+		}
+		if err := p.encode(e, s, index, pieces); err != nil {
+			return err
+		}
+		if p.encoding != format.RLEDictionary && p.encoding != format.Plain {
+			saved += p.slots - p.nulls
+		}
+	}
+	for _, index := range numeric {
+		pages[index].excused = saved / len(numeric)
+		if err := pages[index].encode(e, s, index, pieces); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err error) {
 	l := e.given[index]
 	defs, reps := s.joinLevels(l, index, pieces, p.slots)
@@ -64,7 +94,7 @@ func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err er
 		if l.filtered {
 			p.hashes = hashAll(e.budget, v)
 		}
-		p.encoding, body, err = s.encodeValues(l, v)
+		p.encoding, body, err = s.encodeValues(l, v, &p.bounds)
 	}
 	if err != nil {
 		return fmt.Errorf("encode column %q: %w", l.name(), err)
@@ -106,11 +136,16 @@ func hasRuns(codes []int32) bool {
 	return found > 1
 }
 
-func (s *scratch) encodeValues(l *leaf, v values) (encoding format.Encoding, body []byte, err error) {
+func (s *scratch) encodeValues(l *leaf, v values, bounds *bounds) (encoding format.Encoding, body []byte, err error) {
 	switch {
 	case l.physical == format.Int32:
 		encoding = format.DeltaBinaryPacked
 		s.encoded, err = deltaIntegers.EncodeInt32(s.encoded, batch.View[int32](v.data))
+	case l.physical == format.Int64 && int64(bounds.min.low) > -narrowLimit && int64(bounds.max.low) < narrowLimit:
+		// The bytes are the same, and only this encoder packs bits with vectors.
+		encoding, s.integers = format.DeltaBinaryPacked, sized(s.integers, len(v.data)/8)
+		narrow(s.integers, batch.View[int64](v.data))
+		s.encoded, err = deltaIntegers.EncodeInt32(s.encoded, s.integers)
 	case l.physical == format.Int64:
 		encoding = format.DeltaBinaryPacked
 		s.encoded, err = deltaIntegers.EncodeInt64(s.encoded, batch.View[int64](v.data))
@@ -124,6 +159,13 @@ func (s *scratch) encodeValues(l *leaf, v values) (encoding format.Encoding, bod
 		s.encoded, err = deltaLengths.EncodeByteArray(s.encoded, v.bytes(), batch.View[uint32](v.offsets))
 	}
 	return encoding, s.encoded, err
+}
+
+func narrow(out []int32, numbers []int64) {
+	out = out[:len(numbers)]
+	for i, n := range numbers {
+		out[i] = int32(n)
+	}
 }
 
 func (s *scratch) encodePlain(l *leaf, v values) []byte {
@@ -196,9 +238,12 @@ func (p *page) store(e *Encoder, s *scratch, l *leaf, defs, reps, body []byte, s
 		if s.packed, err = e.codec.encode(s.packed, body); err != nil {
 			return fmt.Errorf("compress column %q: %w", l.name(), err)
 		}
-		if compressed = len(s.packed) < len(body)-len(body)/worthwhileSaving; compressed {
+		saving := len(body) - len(s.packed)
+		if compressed = saving > len(body)/worthwhileSaving; compressed {
 			stored = s.packed
-		} else if len(body) >= telltalePage {
+		}
+		excused := e.codec.id == format.Snappy && saving <= min(p.excused, len(body)*2/5) // whoever picks another codec wants small files
+		if len(body) >= telltalePage && (!compressed || excused) {
 			skip.start(compressionRest)
 		}
 	}

@@ -4,8 +4,9 @@ package parquetwrite
 const (
 	pageRows  = 4096
 	pageSlack = 4
-	// maxPageBytes counts all columns, before encoding.
-	maxPageBytes = 2 << 20
+	// The pages of all columns take from minPageBytes to maxPageBytes before encoding, by their number.
+	minPageBytes, maxPageBytes = 2 << 20, 8 << 20
+	pageBytesPerColumn         = 16 << 10
 )
 
 // Piece is a range of Rows. It does not hold them.

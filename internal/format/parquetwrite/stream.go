@@ -46,8 +46,9 @@ type Group struct {
 
 // NewStream starts row groups of about groupBytes. They are lent to emit one at a time, on another goroutine.
 func (e *Encoder) NewStream(groupBytes int64, emit func(*Group) error) *Stream {
+	pageBytes := min(max(pageBytesPerColumn*int64(len(e.leaves)), minPageBytes), maxPageBytes, max(1, groupBytes/2))
 	return &Stream{
-		encoder: e, emit: emit, groupBytes: groupBytes, pageBytes: max(1, min(maxPageBytes, groupBytes/2)),
+		encoder: e, emit: emit, groupBytes: groupBytes, pageBytes: pageBytes,
 		dictionaryMemory: min(max(int(2*groupBytes)/len(e.leaves), minDictionaryMemory), maxDictionaryMemory),
 	}
 }
@@ -138,8 +139,8 @@ func (s *Stream) startPages(last bool) {
 	g.plainPending.Add(rows.bytes)
 	encode := func() {
 		var stored int64
-		for index, p := range pages {
-			s.fail(p.encode(e, work, index, rows.pieces))
+		s.fail(e.encodePages(work, pages, rows.pieces))
+		for _, p := range pages {
 			stored += int64(len(p.stored) + len(p.hashes)/8*filterBitsPerValue/8)
 		}
 		s.plainDone.Add(rows.bytes)
