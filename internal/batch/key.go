@@ -18,7 +18,7 @@ type Order struct{ Descending, NullsFirst bool }
 // Each value of a key starts with a mark.
 const (
 	markLow   = 0 // a null that sorts first, or the end of a text or list
-	markValue = 1 // also escapes the bytes 0 and 1 of a text
+	MarkValue = 1 // also escapes the bytes 0 and 1 of a text
 	markNull  = 2
 )
 
@@ -37,7 +37,7 @@ type Keys struct {
 // Len returns the number of keys.
 func (k *Keys) Len() int { return max(len(k.starts)-1, 0) }
 
-// At returns the key of a row, valid until the next Encode.
+// At returns the key of a row, valid until the next Encode. The later keys follow it in its capacity.
 func (k *Keys) At(row int) []byte { return k.data[k.starts[row]:k.starts[row+1]] }
 
 // Encode makes the keys of columns, which have the given number of rows. orders may be nil.
@@ -97,7 +97,7 @@ func (p *keyPart) measure(budget *Budget, sizes []int) int {
 	case *arrow.StringType, *arrow.BinaryType:
 		offsets, text := Offsets(data), Text(data)
 		if all := text[offsets[0]:offsets[len(sizes)]]; Validity(data) == nil &&
-			bytes.IndexByte(all, markLow) < 0 && bytes.IndexByte(all, markValue) < 0 {
+			bytes.IndexByte(all, markLow) < 0 && bytes.IndexByte(all, MarkValue) < 0 {
 			for row := range sizes {
 				sizes[row] += int(offsets[row+1] - offsets[row])
 			}
@@ -137,8 +137,8 @@ func (p *keyPart) measure(budget *Budget, sizes []int) int {
 
 func appendEscaped(dst, text []byte) []byte {
 	for _, c := range text {
-		if c <= markValue {
-			dst = append(dst, markValue)
+		if c <= MarkValue {
+			dst = append(dst, MarkValue)
 			c++
 		}
 		dst = append(dst, c)
@@ -162,7 +162,7 @@ func (p *keyPart) write(out []byte, cursor []int, order Order) {
 		offsets, text = Offsets(data), Text(data)
 	}
 	for row, at := range cursor {
-		out[at] = markValue
+		out[at] = MarkValue
 		payload := out[at+1 : at+1]
 		switch {
 		case offsets != nil:
@@ -225,7 +225,7 @@ func writeFixedKeys(column arrow.Array, out []byte, cursor []int, descending boo
 	}
 	valid, offset := Validity(data), data.Offset()
 	for row, at := range cursor {
-		out[at] = markValue
+		out[at] = MarkValue
 		if valid != nil && bit(valid, offset+row) == 0 {
 			out[at] = null
 			clear(out[at+1:][:width])

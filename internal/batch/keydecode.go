@@ -18,7 +18,7 @@ func DecodeKey(to array.Builder, key []byte) []byte {
 	if kind, fixed := to.Type().(arrow.FixedWidthDataType); fixed {
 		width = (kind.BitWidth() + 7) / 8
 	}
-	if mark != markValue {
+	if mark != MarkValue {
 		to.AppendNull()
 		return key[width:]
 	}
@@ -74,11 +74,11 @@ func decodeFields(to *array.StructBuilder, key []byte) []byte {
 func decodeText(to *array.BinaryBuilder, key []byte) []byte {
 	end := bytes.IndexByte(key, markLow)
 	text := key[:end]
-	if bytes.IndexByte(text, markValue) >= 0 {
+	if bytes.IndexByte(text, MarkValue) >= 0 {
 		text = make([]byte, 0, end)
 		for at := 0; at < end; at++ {
 			c := key[at]
-			if c == markValue {
+			if c == MarkValue {
 				at++
 				c = key[at] - 1
 			}

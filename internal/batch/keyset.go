@@ -12,7 +12,8 @@ import (
 const (
 	longestInlineKey = 11
 	hashedKey        = 1<<32 - 1
-	smallestKeySet   = 64
+	probesAtOnce     = 64
+	smallestKeySet   = 4 * probesAtOnce
 )
 
 // keySeed keeps input from being shaped to collide. No result depends on it.
@@ -26,7 +27,7 @@ type keySlot struct {
 }
 
 // KeySet numbers distinct keys from zero, in order of arrival. The zero value is empty.
-// Find may be called concurrently while nothing is added.
+// FindAll may be called concurrently while nothing is added.
 type KeySet struct {
 	slots []keySlot
 	keys  Keys
@@ -46,10 +47,53 @@ func (s *KeySet) Bytes() int64 {
 // Add returns the number of a key, which is Len()-1 if it is new.
 // Its capacity must exceed its length by KeyPadding, as those of Keys do.
 func (s *KeySet) Add(key []byte) int32 {
-	if 4*s.Len() >= 3*len(s.slots) {
-		s.grow()
+	s.makeRoom(1)
+	return s.add(key, slotFor(key))
+}
+
+// AddAll is Add for each of keys, in order. It puts their numbers in ids.
+func (s *KeySet) AddAll(keys *Keys, ids []int32) {
+	var wanted [probesAtOnce]keySlot
+	for first := 0; first < len(ids); first += len(wanted) {
+		s.makeRoom(len(wanted))
+		for i, slot := range s.fetch(keys, first, &wanted) {
+			ids[first+i] = s.add(keys.At(first+i), slot)
+		}
 	}
-	slot, wanted := s.locate(key)
+}
+
+// FindAll puts the number of each of keys, or -1, in ids.
+func (s *KeySet) FindAll(keys *Keys, ids []int32) {
+	if s.Len() == 0 {
+		for i := range ids {
+			ids[i] = -1
+		}
+		return
+	}
+	var wanted [probesAtOnce]keySlot
+	for first := 0; first < len(ids); first += len(wanted) {
+		for i, slot := range s.fetch(keys, first, &wanted) {
+			ids[first+i] = s.locate(keys.At(first+i), slot).id - 1
+		}
+	}
+}
+
+// fetch prepares the probes for the keys from first on. It touches their slots in a loop with no
+// branch on them, so that the processor waits for many cache misses at once.
+func (s *KeySet) fetch(keys *Keys, first int, room *[probesAtOnce]keySlot) []keySlot {
+	wanted := room[:min(len(room), keys.Len()-first)]
+	for i := range wanted {
+		wanted[i] = slotFor(keys.At(first + i))
+	}
+	mask := uint64(len(s.slots) - 1)
+	for i := range wanted {
+		wanted[i].id = s.slots[wanted[i].hash()&mask].id
+	}
+	return wanted
+}
+
+func (s *KeySet) add(key []byte, wanted keySlot) int32 {
+	slot := s.locate(key, wanted)
 	if slot.id == 0 {
 		if len(s.keys.starts) == 0 {
 			s.keys.starts = append(s.keys.starts, 0)
@@ -62,31 +106,27 @@ func (s *KeySet) Add(key []byte) int32 {
 	return slot.id - 1
 }
 
-// Find returns the number of a key that is padded as for Add, or -1.
-func (s *KeySet) Find(key []byte) int32 {
-	if len(s.slots) == 0 {
-		return -1
+// slotFor returns the content that stands for a key.
+func slotFor(key []byte) keySlot {
+	n := uint(len(key))
+	if n > longestInlineKey {
+		return keySlot{head: xxh3.HashSeed(key, keySeed), tail: hashedKey}
 	}
-	slot, _ := s.locate(key)
-	return slot.id - 1
+	padded := key[:KeyPadding]
+	return keySlot{
+		head: binary.LittleEndian.Uint64(padded) & (1<<(8*n) - 1),
+		tail: binary.LittleEndian.Uint32(padded[8:])&(1<<(8*(max(n, 8)-8))-1) | uint32(n)<<24,
+	}
 }
 
-// locate returns the slot that holds key or should, and the content that stands for key.
-func (s *KeySet) locate(key []byte) (*keySlot, keySlot) {
-	var wanted keySlot
-	if n := uint(len(key)); n <= longestInlineKey {
-		padded := key[:KeyPadding]
-		wanted.head = binary.LittleEndian.Uint64(padded) & (1<<(8*n) - 1)
-		wanted.tail = binary.LittleEndian.Uint32(padded[8:])&(1<<(8*(max(n, 8)-8))-1) | uint32(n)<<24
-	} else {
-		wanted.head, wanted.tail = xxh3.HashSeed(key, keySeed), hashedKey
-	}
+// locate returns the slot that holds a key, or should.
+func (s *KeySet) locate(key []byte, wanted keySlot) *keySlot {
 	mask := uint64(len(s.slots) - 1)
 	for at := wanted.hash(); ; at++ {
 		slot := &s.slots[at&mask]
 		if slot.id == 0 || slot.head == wanted.head && slot.tail == wanted.tail &&
 			(wanted.tail != hashedKey || bytes.Equal(key, s.At(int(slot.id-1)))) {
-			return slot, wanted
+			return slot
 		}
 	}
 }
@@ -97,7 +137,11 @@ func (k keySlot) hash() uint64 {
 	return high ^ low
 }
 
-func (s *KeySet) grow() {
+// makeRoom keeps a quarter of the slots empty, after up to probesAtOnce more keys.
+func (s *KeySet) makeRoom(keys int) {
+	if 4*(s.Len()+keys) <= 3*len(s.slots) {
+		return
+	}
 	old := s.slots
 	s.slots = make([]keySlot, max(2*len(old), smallestKeySet))
 	mask := uint64(len(s.slots) - 1)

@@ -147,14 +147,17 @@ func (s *Sorter) sortBlocks(batches []Batch) ([]Batch, error) {
 	}
 	order, memory := sortedPicks(s.budget, *keys)
 	defer s.budget.Free(memory)
-	parts := slices.Collect(slices.Chunk(order, s.blockRows(bytes, len(order))))
+	var parts []picking
+	for picks := range slices.Chunk(order, s.blockRows(bytes, len(order))) {
+		parts = append(parts, survey(picks))
+	}
 	gathered, sources := make([][]arrow.Array, len(parts)), make([]arrow.Array, len(batches))
 	for column := range s.recoders {
 		for i, b := range batches {
 			sources[i] = b.Record.Column(column)
 		}
-		for i, picks := range parts {
-			values, err := Interleave(s.budget, sources, picks)
+		for i, part := range parts {
+			values, err := part.interleave(s.budget, sources)
 			if err != nil {
 				releaseAll(slices.Concat(gathered...))
 				return nil, err
@@ -163,8 +166,8 @@ func (s *Sorter) sortBlocks(batches []Batch) ([]Batch, error) {
 		}
 	}
 	blocks := make([]Batch, len(parts))
-	for i, picks := range parts {
-		blocks[i].Record = NewRecord(s.schema, gathered[i], len(picks))
+	for i, part := range parts {
+		blocks[i].Record = NewRecord(s.schema, gathered[i], len(part.picks))
 	}
 	return blocks, nil
 }

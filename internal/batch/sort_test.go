@@ -47,8 +47,11 @@ func TestKeysKeepOrderAndDecode(t *testing.T) {
 			if row > 0 && bytes.Compare(keys.At(row-1), keys.At(row)) >= 0 {
 				t.Errorf("%s: key %d is not after the one before", column.Definition, row)
 			}
-			if before, id := set.Find(keys.At(row)), set.Add(keys.At(row)); before != -1 || int(id) != row || set.Find(keys.At(row)) != id {
-				t.Errorf("%s: key %d was found as %d, then added as %d", column.Definition, row, before, id)
+			before, after := make([]int32, keys.Len()), make([]int32, keys.Len())
+			set.FindAll(&keys, before)
+			id := set.Add(keys.At(row))
+			if set.FindAll(&keys, after); before[row] != -1 || int(id) != row || after[row] != id {
+				t.Errorf("%s: key %d was found as %d, added as %d, then found as %d", column.Definition, row, before[row], id, after[row])
 			}
 			if rest := batch.DecodeKey(builder, set.At(row)); len(rest) > 0 {
 				t.Errorf("%s: decoding key %d leaves %x", column.Definition, row, rest)
@@ -174,5 +177,37 @@ func TestSortOutlivesItsDictionary(t *testing.T) {
 	want := slices.Sorted(slices.Values(append(batchtest.Values(few.Record.Column(1)), batchtest.Values(many.Record.Column(1))...)))
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("%v, and %d rows, of which some are out of place", err, len(got))
+	}
+}
+
+// Rows that arrive in the order of a later key are sorted and merged in stretches.
+func TestSortOfPartlyOrderedRows(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 3))
+	whole := batchtest.Draw(t, random, 9000, ascending[0], ascending[6])
+	flags, rows := batchtest.Values(whole.Record.Column(1)), batchtest.Lines(whole)
+	for _, descending := range []bool{false, true} {
+		budget := batch.NewCheckedBudget(t, 400<<10)
+		sorter := batch.NewSorter(budget, batch.NewSpillDir(t.TempDir(), 0), whole.Record.Schema(),
+			[]batch.SortKey{{Column: 1}, {Column: 0, Order: batch.Order{Descending: descending}}})
+		var got, want []string
+		err := errors.Join(addAll(t.Context(), sorter, batchtest.Scatter(budget, random, whole, 500)), sorter.Drain(t.Context(), func(b batch.Batch) error {
+			defer b.Release()
+			got = append(got, batchtest.Lines(b)...)
+			return nil
+		}), sorter.Close())
+		for _, flag := range []string{"false", "true", "null"} {
+			start := len(want)
+			for row := range rows {
+				if flags[row] == flag {
+					want = append(want, rows[row])
+				}
+			}
+			if descending {
+				slices.Reverse(want[start:])
+			}
+		}
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("descending is %v: %v, and %d rows, of which some are out of place", descending, err, len(got))
+		}
 	}
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"io"
 	"math"
-
-	"github.com/apache/arrow/go/v17/arrow"
 )
 
 // run is sorted rows, in blocks.
@@ -187,21 +185,4 @@ func (m *merger) release() {
 		r.release()
 	}
 	m.sources, m.runs = nil, nil
-}
-
-// InterleaveBatches is Interleave for each column of one or more batches of a schema.
-func InterleaveBatches(budget *Budget, schema *arrow.Schema, sources []Batch, picks []Pick) (Batch, error) {
-	columns, parts := make([]arrow.Array, 0, schema.NumFields()), make([]arrow.Array, len(sources))
-	for i := range schema.NumFields() {
-		for j, b := range sources {
-			parts[j] = b.Record.Column(i)
-		}
-		column, err := Interleave(budget, parts, picks)
-		if err != nil {
-			releaseAll(columns)
-			return Batch{}, err
-		}
-		columns = append(columns, column)
-	}
-	return Batch{Record: NewRecord(schema, columns, len(picks))}, nil
 }

@@ -31,7 +31,12 @@ func sortedPicks(budget *Budget, keys []Keys) ([]Pick, []byte) {
 			entries = append(entries, sortEntry{pick: Pick{int32(source), int32(row)}})
 		}
 	}
-	sortFrom(keys, entries, View[sortEntry](second), 0)
+	if places, ok := varyingPlaces(keys); ok {
+		packWords(keys, places, entries)
+		sortWords(entries, View[sortEntry](second))
+	} else {
+		sortFrom(keys, entries, View[sortEntry](second), 0)
+	}
 	picks := View[Pick](second)[:rows]
 	for i, entry := range entries {
 		picks[i] = entry.pick
@@ -45,23 +50,84 @@ func keyWord(key []byte, at int) uint64 {
 	return binary.BigEndian.Uint64(key[at:at+8]) &^ (math.MaxUint64 >> (8 * left))
 }
 
+// varyingPlaces returns the places where keys differ, if all have one length and they are at most eight.
+// Dates and integers seldom use more than a few of their bytes.
+func varyingPlaces(keys []Keys) (places []int, ok bool) {
+	first := keys[0].At(0)
+	for i := range keys {
+		for row, start := range keys[i].starts {
+			if start != row*len(first) {
+				return nil, false
+			}
+		}
+	}
+	for at := 0; at < len(first) && len(places) <= 8; at += 8 {
+		var varying uint64
+		want := binary.BigEndian.Uint64(first[at : at+8])
+		for i := range keys {
+			data := keys[i].data
+			for from, end := at, keys[i].Len()*len(first); from < end; from += len(first) {
+				varying |= binary.BigEndian.Uint64(data[from:]) ^ want
+			}
+		}
+		for place := at; place < min(at+8, len(first)); place++ {
+			if byte(varying>>(56-8*(place-at))) != 0 {
+				places = append(places, place)
+			}
+		}
+	}
+	return places, len(places) <= 8
+}
+
+// packWords gives each entry the bytes of its key at the given places.
+func packWords(keys []Keys, places []int, entries []sortEntry) {
+	for i := range keys {
+		rows, width := keys[i].Len(), len(keys[i].At(0))
+		for _, place := range places {
+			data := keys[i].data[place:]
+			for row := range entries[:rows] {
+				entries[row].word = entries[row].word<<8 | uint64(data[row*width])
+			}
+		}
+		entries = entries[rows:]
+	}
+}
+
+// sortWords is a stable sort by word.
+func sortWords(entries, spare []sortEntry) {
+	if len(entries) <= fewEntries {
+		sortByInsertion(entries)
+		return
+	}
+	var varying uint64
+	for i := range entries {
+		varying |= entries[i].word ^ entries[0].word
+	}
+	// Low bytes that are in order already need no pass, as when rows arrive sorted by a later key.
+	for settled := uint64(math.MaxUint64); settled&varying != 0; settled >>= 8 {
+		if isSorted(entries, settled) {
+			varying &^= settled
+		}
+	}
+	sortByCounting(entries, spare[:len(entries)], varying)
+}
+
+func isSorted(entries []sortEntry, mask uint64) bool {
+	for i := 1; i < len(entries); i++ {
+		if entries[i-1].word&mask > entries[i].word&mask {
+			return false
+		}
+	}
+	return true
+}
+
 // sortFrom sorts entries whose keys agree before depth.
 func sortFrom(keys []Keys, entries, spare []sortEntry, depth int) {
-	var varying, previous uint64
-	sorted := true
 	for i := range entries {
 		entry := &entries[i]
 		entry.word = keyWord(keys[entry.pick.Source].At(int(entry.pick.Row)), depth)
-		varying |= entry.word ^ entries[0].word
-		sorted, previous = sorted && previous <= entry.word, entry.word
 	}
-	switch {
-	case sorted:
-	case len(entries) <= fewEntries:
-		sortByInsertion(entries)
-	default:
-		sortByCounting(entries, spare[:len(entries)], varying)
-	}
+	sortWords(entries, spare)
 	for start, end := 0, 1; start < len(entries); start, end = end, end+1 {
 		for end < len(entries) && entries[end].word == entries[start].word {
 			end++

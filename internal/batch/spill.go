@@ -42,7 +42,7 @@ func (f *SpillFile) Write(budget *Budget, b Batch) (Spilled, error) {
 
 // Read returns a batch as it was written, but with plain columns in place of dictionaries.
 func (f *SpillFile) Read(budget *Budget, s Spilled) (Batch, error) {
-	stream, err := ipc.NewReader(bufio.NewReader(io.NewSectionReader(f, s.offset, s.streamBytes)), ipc.WithAllocator(budget))
+	stream, err := ipc.NewReader(bufio.NewReader(io.NewSectionReader(f, s.offset, s.streamBytes)), ipc.WithAllocator(unzeroed{budget}))
 	if err != nil {
 		return Batch{}, fmt.Errorf("reading a spill file: %w", err)
 	}
@@ -61,6 +61,11 @@ func (f *SpillFile) Read(budget *Budget, s Spilled) (Batch, error) {
 	b.Retain()
 	return b, nil
 }
+
+// unzeroed allocates for a reader that fills all that it asks for.
+type unzeroed struct{ *Budget }
+
+func (u unzeroed) Allocate(n int) []byte { return u.Raw(n) }
 
 // compactRecord returns a record whose arrays are plain and start at the start of their buffers.
 // Arrow's IPC writer gets other offsets wrong, and would write a whole dictionary for a few rows.

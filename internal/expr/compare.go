@@ -121,9 +121,10 @@ func (b *binder) in(args []*node) *node {
 		return b.connect("OR", others...)
 	}
 	n := b.apply(boolType, func(c *call) arrow.Array {
-		keys, out := keysOf(c.budget, c.args[0].Array), c.truths()
-		for row := range out {
-			out[row] = set.Find(keys.At(row)) >= 0
+		ids, out := temporary[int32](c, c.rows), c.truths()
+		set.FindAll(keysOf(c.budget, c.args[0].Array), ids)
+		for row, id := range ids {
+			out[row] = id >= 0
 		}
 		return c.booleans(out)
 	}, subject)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/apache/arrow/go/v17/arrow"
@@ -116,62 +117,59 @@ func (c *counter) results() (arrow.Array, error) {
 func chooserCall(name string, kind arrow.DataType) aggregateCall {
 	greatest, byPosition := name == "max" || name == "last", name == "first" || name == "last"
 	return aggregateCall{kind: kind, takesNulls: byPosition, start: func(budget *pipeline.Budget) aggregator {
-		if !byPosition {
-			switch kind.ID() {
-			case arrow.INT32, arrow.DATE32:
-				return newExtreme[int32](budget, kind, greatest)
-			case arrow.INT64, arrow.TIMESTAMP:
-				return newExtreme[int64](budget, kind, greatest)
-			case arrow.FLOAT64:
-				return newExtreme[float64](budget, kind, greatest)
+		if fixed, ok := kind.(arrow.FixedWidthDataType); ok && !byPosition && fixed.BitWidth() <= 64 {
+			e := &extreme{states: states[rank]{budget: budget}, kind: kind}
+			if !greatest {
+				e.flip = math.MaxUint64
 			}
+			return e
 		}
 		return &chooser{budget: budget, kind: kind, greatest: greatest, byPosition: byPosition}
 	}}
 }
 
-type optional[T any] struct {
-	value T
-	set   bool
+// rank is the eight bytes after the mark of a key, which order values of up to that size.
+type rank struct {
+	word uint64
+	set  bool
 }
 
-// extreme is min or max for the commonest types.
-type extreme[T int32 | int64 | float64] struct {
-	states[optional[T]]
-	kind     arrow.DataType
-	greatest bool
+// extreme is min or max for such values.
+type extreme struct {
+	states[rank]
+	kind arrow.DataType
+	flip uint64 // makes the least the greatest
+	keys batch.Keys
 }
 
-func newExtreme[T int32 | int64 | float64](budget *pipeline.Budget, kind arrow.DataType, greatest bool) aggregator {
-	return &extreme[T]{states[optional[T]]{budget: budget}, kind, greatest}
-}
-
-func (e *extreme[T]) offer(best *optional[T], v T) {
-	low, high := v, best.value
-	if e.greatest {
-		low, high = high, low
-	}
-	if !best.set || low < high || high != high { //nolint:staticcheck // NaN is the greatest number
-		*best = optional[T]{v + 0, true} // -0 + 0 is 0
+func (e *extreme) add(groups []int32, values arrow.Array, _ int64) {
+	e.keys.Encode(e.budget, len(groups), []arrow.Array{values}, nil)
+	ranks, keys, width := e.of, e.keys.At(0), len(e.keys.At(0))
+	for row, group := range groups { // what follows a narrow key only breaks ties
+		word := binary.BigEndian.Uint64(keys[row*width+1:row*width+9]) ^ e.flip
+		ranks[group] = rank{max(ranks[group].word, word), true}
 	}
 }
 
-func (e *extreme[T]) add(groups []int32, values arrow.Array, _ int64) {
-	for row, v := range batch.Values[T](values.Data()) {
-		e.offer(&e.of[groups[row]], v)
-	}
-}
-
-func (e *extreme[T]) merge(group int, src []byte) []byte {
+func (e *extreme) merge(group int, src []byte) []byte {
 	other, rest := e.load(src)
-	if other.set {
-		e.offer(&e.of[group], other.value)
-	}
+	e.of[group] = rank{max(e.of[group].word, other.word), e.of[group].set || other.set}
 	return rest
 }
 
-func (e *extreme[T]) results() (arrow.Array, error) {
-	return fixedArray(e.budget, e.kind, len(e.of)-1, func(i int) (T, bool) { return e.of[i+1].value, e.of[i+1].set }), nil
+func (e *extreme) results() (arrow.Array, error) {
+	builder := array.NewBuilder(e.budget, e.kind)
+	defer builder.Release()
+	builder.Reserve(len(e.of))
+	key := []byte{batch.MarkValue, 8: 0}
+	for _, best := range e.of[1:] {
+		if binary.BigEndian.PutUint64(key[1:], best.word^e.flip); best.set {
+			batch.DecodeKey(builder, key)
+		} else {
+			builder.AppendNull()
+		}
+	}
+	return builder.NewArray(), nil
 }
 
 // chooser keeps one value of any type as a key. For first and last, the row's position comes before it.

@@ -40,6 +40,7 @@ func (d Deduplicate) Prepare(_ context.Context, env *pipeline.Env, inputs []*arr
 	keyed := expr.Append(inputs[0], keys...)
 	return &pipeline.Plan{Schema: inputs[0], Run: func(ctx context.Context, port *pipeline.Port) error {
 		run := deduplication{env: env, port: port, output: inputs[0], keys: keyed.Outputs(), memory: reservation{budget: env.Budget}}
+		run.numberer = newNumberer(env, run.seen.AddAll)
 		defer run.memory.resize(0)
 		err := eachKeyed(env, port, 0, keyed, func(in pipeline.Batch) error { return run.add(ctx, in) })
 		if err == nil && run.detour != nil {
@@ -58,7 +59,7 @@ type deduplication struct {
 
 	seen     batch.KeySet
 	memory   reservation
-	numberer numberer
+	numberer *numberer
 	detour   *detour
 }
 
@@ -70,12 +71,9 @@ func (d *deduplication) keyColumns(b pipeline.Batch) []arrow.Array {
 }
 
 func (d *deduplication) add(ctx context.Context, in pipeline.Batch) error {
-	find, next := d.seen.Add, int32(d.seen.Len())
-	if d.detour != nil {
-		find = d.seen.Find
-	}
+	next := int32(d.seen.Len())
 	var rows []int32
-	for row, id := range d.numberer.number(d.env.Budget, in.Rows(), d.keyColumns(in), find) {
+	for row, id := range d.numberer.number(in.Rows(), d.keyColumns(in)) {
 		if id == next {
 			next++
 		} else if id >= 0 {
@@ -87,7 +85,7 @@ func (d *deduplication) add(ctx context.Context, in pipeline.Batch) error {
 	defer fresh.Release()
 	if d.detour == nil {
 		if d.memory.outgrown(2*d.seen.Bytes(), d.seen.Bytes()) { // it is about to double
-			d.detour = newDetour(d.env, nil)
+			d.detour, d.numberer.find = newDetour(d.env, nil), d.seen.FindAll
 			d.memory.resize(d.seen.Bytes())
 		}
 		return d.port.Emit(leading(d.output, fresh))

@@ -123,7 +123,12 @@ func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 	const alwaysAllowed = 64 << 10
 	table, memory := g.newTable(), reservation{budget: g.env.Budget}
 	defer memory.resize(0)
-	var scratch groupScratch
+	scratch := groupScratch{numberer: newNumberer(g.env, func(keys *batch.Keys, groups []int32) {
+		table.groups.AddAll(keys, groups)
+		for i := range groups {
+			groups[i]++
+		}
+	})}
 	share := g.env.Budget.Limit() / int64(4*g.env.Copies)
 	err := eachKeyed(g.env, port, 0, g.keyed, func(in pipeline.Batch) error {
 		g.add(table, in, &scratch)
@@ -132,6 +137,7 @@ func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 		}
 		full := table
 		table = g.newTable()
+		scratch.numberer.forget()
 		defer memory.resize(0)
 		return g.flush(ctx, full)
 	})
@@ -142,7 +148,7 @@ func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 }
 
 type groupScratch struct {
-	numberer numberer
+	numberer *numberer
 	present  []int32
 	values   batch.Keys
 	key      []byte
@@ -150,7 +156,7 @@ type groupScratch struct {
 
 func (g *grouping) add(table *groupTable, in pipeline.Batch, scratch *groupScratch) {
 	columns := pickColumns(in, g.keyed.Outputs())
-	groups := scratch.numberer.number(g.env.Budget, in.Rows(), columns[:g.keys], func(key []byte) int32 { return table.groups.Add(key) + 1 })
+	groups := scratch.numberer.number(in.Rows(), columns[:g.keys])
 	for i, call := range g.calls {
 		a := table.aggregators[i]
 		if a.grow(table.groups.Len() + 1); call.operand < 0 {

@@ -199,19 +199,22 @@ func (l *lookup) run(ctx context.Context, port *pipeline.Port) error {
 	if l.spilled != nil {
 		return l.spilled.run(ctx, port)
 	}
-	var numberer numberer
-	find, most := l.set.Find, rowsPerBatch(l.widest)
+	numberer, most := newNumberer(l.env, l.findRows), rowsPerBatch(l.widest)
 	return eachKeyed(l.env, port, 0, l.main, func(in pipeline.Batch) error {
-		rows := numberer.number(l.env.Budget, in.Rows(), pickColumns(in, l.main.Outputs()), find)
-		for i, id := range rows {
-			if id >= 0 {
-				rows[i] = l.rowOf[id]
-			}
-		}
+		rows := numberer.number(in.Rows(), pickColumns(in, l.main.Outputs()))
 		return inSlices(in, most, func(part pipeline.Batch, from int) error {
 			return port.Emit(leading(l.output, part, l.valuesAt(rows[from:][:part.Rows()])...))
 		})
 	})
+}
+
+func (l *lookup) findRows(keys *batch.Keys, rows []int32) {
+	l.set.FindAll(keys, rows)
+	for i, id := range rows {
+		if id >= 0 {
+			rows[i] = l.rowOf[id]
+		}
+	}
 }
 
 // inSlices lends work a batch in slices of about most rows.
