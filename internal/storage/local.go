@@ -52,10 +52,11 @@ func (s slots) give() { <-s }
 
 // local is a Store on a POSIX file system with hard links. It takes no file lock.
 type local struct {
-	root    string
-	staging string // the folder of staged files
-	input   bool
-	folders folders
+	root      string
+	staging   string // the folder of staged files
+	input     bool
+	folders   folders
+	spellings spellings
 }
 
 func (l *local) URL() string    { return l.root }

@@ -40,6 +40,9 @@ func (l *local) Stage(ctx context.Context, key string) (Upload, error) {
 	if err := l.folders.ensure(l.root, l.staging); err != nil {
 		return nil, refusal{err}
 	}
+	if err := l.spellings.claim(l.root, l.staging, key); err != nil {
+		return nil, refusal{err}
+	}
 	u := &localUpload{store: l, ticket: Ticket{Key: key, ID: ownName(stagedKind, key)}}
 	u.path = filepath.Join(l.staging, u.ticket.ID)
 	file, err := os.OpenFile(u.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
