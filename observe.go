@@ -11,6 +11,7 @@ import (
 	"ingest/pipeline"
 	"ingest/pipeline/hooks"
 	"ingest/pipeline/source"
+	"ingest/pipeline/transform"
 )
 
 // observer attaches the log, the figures and the lineage to every attempt of one run.
@@ -69,15 +70,19 @@ func (o RunOptions) lineage() *hooks.Lineage {
 	return &lineage
 }
 
+// chosen returns the operator that a step of a file stands for. The run reports any error in it.
+func chosen(operator pipeline.Operator) pipeline.Operator {
+	if kind, ok := operator.(choice); ok {
+		operator, _ = kind.choose()
+	}
+	return operator
+}
+
 // datasetsOf names the files and tables that a graph reads and writes. A glob stays one dataset.
 func datasetsOf(graph pipeline.Graph) (datasets []hooks.Dataset) {
 	for _, step := range graph.Steps {
-		operator := step.Operator
-		if kind, ok := operator.(choice); ok {
-			operator, _ = kind.choose() // the run reports the error
-		}
 		var locations []string
-		switch op := operator.(type) {
+		switch op := chosen(step.Operator).(type) {
 		case *readFiles:
 			locations = op.Paths
 		case *readTable:
@@ -86,6 +91,11 @@ func datasetsOf(graph pipeline.Graph) (datasets []hooks.Dataset) {
 			locations = []string{op.Location}
 		case *writeFile:
 			locations = []string{op.Path}
+		case transform.Postgres:
+			// A query names no table that could be known without parsing it.
+			if server, database, err := op.Server(); err == nil {
+				datasets = append(datasets, hooks.Dataset{Step: step.Name, Namespace: "postgres://" + server, Name: database})
+			}
 		}
 		for _, location := range locations {
 			switch place, err := storage.ParseLocation(location); {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"ingest/internal/storage"
+	"ingest/pipeline"
 	"ingest/pipeline/source"
 	"ingest/pipeline/spec"
 	"ingest/pipeline/workflow"
@@ -83,18 +84,29 @@ func (a *fileAction) Run(ctx context.Context, scope spec.Scope) (result workflow
 	default:
 		var done Result
 		done, result.Rows, err = child.runPipeline(ctx)
-		result.Files = done.Files
-		if len(done.Tables) == 0 {
+		result.Files, result.RowCount = done.Files, rowsWritten(child.pipeline.Graph, done)
+		if len(done.Tables)+len(done.Files) == 0 {
 			result.RowCount = int64(len(result.Rows))
-		}
-		for _, table := range done.Tables {
-			result.RowCount += table.Rows
 		}
 	}
 	if _, unknown := errors.AsType[*UnknownOutcomeError](err); unknown {
 		err = workflow.Permanent(err) // a retry could write the rows twice
 	}
 	return result, err
+}
+
+func rowsWritten(graph pipeline.Graph, done Result) (rows int64) {
+	for _, table := range done.Tables {
+		rows += table.Rows
+	}
+	for _, step := range graph.Steps {
+		if _, toFile := chosen(step.Operator).(*writeFile); toFile {
+			if i := slices.IndexFunc(done.Steps, func(f pipeline.StepFigures) bool { return f.Name == step.Name }); i >= 0 {
+				rows += done.Steps[i].RowsIn
+			}
+		}
+	}
+	return rows
 }
 
 type tableAction struct {

@@ -1,10 +1,13 @@
 package transform
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"strconv"
 	"strings"
 	"time"
 
@@ -54,12 +57,29 @@ func (p Postgres) Prepare(ctx context.Context, env *pipeline.Env, inputs []*arro
 	return &pipeline.Plan{Schema: output, Run: q.run, Close: q.close}, nil
 }
 
-func connect(ctx context.Context, url string) (*pgconn.PgConn, error) {
+// Server returns the host and port, and the database, that the settings name.
+func (p Postgres) Server() (address, database string, err error) {
+	config, err := parseSettings(p.URL)
+	if err != nil {
+		return "", "", err
+	}
+	return net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))), cmp.Or(config.Database, config.User), nil
+}
+
+func parseSettings(url string) (*pgconn.Config, error) {
 	config, err := pgconn.ParseConfig(url)
 	// The library's message quotes the URL, and an @ out of place is the sign of a password read as something else.
 	if err != nil || strings.Contains(config.Host+config.Database, "@") {
 		return nil, errors.New("the connection settings cannot be read; write postgres://USER:PASSWORD@HOST:PORT/DATABASE " +
 			"with any of @ : / ? # % in the password percent-encoded, and check the options and the files that they name")
+	}
+	return config, nil
+}
+
+func connect(ctx context.Context, url string) (*pgconn.PgConn, error) {
+	config, err := parseSettings(url)
+	if err != nil {
+		return nil, err
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
