@@ -29,6 +29,7 @@ type s3Client interface {
 	// listUploads returns those after a ticket, and the zero ticket as next at the end.
 	listUploads(c *call, prefix string, after Ticket) (page []Ticket, next Ticket, err error)
 	lifecycle(c *call) ([]lifecycleRule, error)
+	versioning(c *call) (status string, err error)
 	// explain finds the server's own words in an error of the above.
 	explain(err error) serverError
 }

@@ -224,3 +224,11 @@ func awsLifecycleRule(from types.LifecycleRule) lifecycleRule {
 	}
 	return rule
 }
+
+func (a awsClient) versioning(c *call) (string, error) {
+	out, err := a.s3.GetBucketVersioning(c.ctx, &s3.GetBucketVersioningInput{Bucket: &a.bucket}, c.viaSDK)
+	if err != nil {
+		return "", err
+	}
+	return string(out.Status), nil
+}

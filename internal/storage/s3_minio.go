@@ -213,3 +213,10 @@ func (m minioClient) lifecycle(c *call) ([]lifecycleRule, error) {
 		return rules, nil
 	})
 }
+
+func (m minioClient) versioning(c *call) (string, error) {
+	return viaMinio(c, func(core *minio.Core) (string, error) {
+		config, err := core.GetBucketVersioning(c.ctx, m.bucket)
+		return config.Status, err
+	})
+}

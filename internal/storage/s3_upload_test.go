@@ -117,6 +117,20 @@ func TestRealServerNamesWhatIsWrong(t *testing.T) {
 	})
 }
 
+func TestRealServerTellsOfVersions(t *testing.T) {
+	withBothClients(t, func(t *testing.T, open opener) {
+		bucket := testenv.MinIO(t)
+		bucket.Setenv(t)
+		store := open(t, bucket.URL("t"), storage.Options{})
+		for _, want := range []bool{false, true} {
+			if got, err := storage.KeepsVersions(t.Context(), store); err != nil || got != want {
+				t.Errorf("got %t, %v, want %t", got, err, want)
+			}
+			check(t, bucket.Client(t).EnableVersioning(t.Context(), bucket.Name))
+		}
+	})
+}
+
 func BenchmarkUpload(b *testing.B) {
 	bucket := testenv.MinIO(b)
 	bucket.Setenv(b)

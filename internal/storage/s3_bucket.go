@@ -40,6 +40,21 @@ func LifecycleWarnings(ctx context.Context, store Store) ([]string, error) {
 	return warnings, nil
 }
 
+// KeepsVersions reports whether deleted objects may live on as old versions: the bucket's versioning is or was on.
+// It fails with ErrRefused where that setting may not be read.
+func KeepsVersions(ctx context.Context, store Store) (bool, error) {
+	s, ok := store.(*s3Store)
+	if !ok {
+		return false, nil
+	}
+	var status string
+	err := s.do(ctx, request{verb: "read the versioning of", url: "s3://" + s.bucket}, func(c *call) (err error) {
+		status, err = s.client.versioning(c)
+		return err
+	})
+	return status != "", err
+}
+
 func (r lifecycleRule) harm(tablePrefix string) string {
 	switch {
 	case r.tagged || !strings.HasPrefix(tablePrefix, r.prefix) && !strings.HasPrefix(r.prefix, tablePrefix):
