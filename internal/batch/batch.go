@@ -7,7 +7,7 @@ import "github.com/apache/arrow/go/v17/arrow"
 // Batch is an immutable run of rows. Whoever holds one releases it once.
 //
 // Any top-level column may arrive as a dictionary array of its declared type. Dictionaries only
-// grow: two that start at the same place in the same memory.Buffer agree on every index both have.
+// grow: two that start at the same place in the same memory.Buffers agree on every index both have.
 type Batch struct {
 	Record arrow.Record
 	// Seq counts the batches of one stream from zero, without gaps.

@@ -11,16 +11,18 @@ import (
 // DictionaryID is equal for dictionaries that agree on every index both have,
 // so it can key what is computed once for each entry. It stays valid after they are released.
 type DictionaryID struct {
-	values *memory.Buffer
-	whole  arrow.ArrayData // stands in where there is no buffer of values
-	offset int
+	buffers [3]*memory.Buffer // all of them, as arrays that differ may still share their offsets
+	whole   arrow.ArrayData   // stands in where the buffers do not hold the values
+	offset  int
 }
 
 // IdentifyDictionary returns the identity of the dictionary behind a dictionary array.
 func IdentifyDictionary(column arrow.ArrayData) DictionaryID {
 	values := column.Dictionary()
-	if buffers := values.Buffers(); len(buffers) > 1 && buffers[1] != nil {
-		return DictionaryID{values: buffers[1], offset: values.Offset()}
+	if buffers := values.Buffers(); len(buffers) > 1 && buffers[1] != nil && len(values.Children()) == 0 {
+		id := DictionaryID{offset: values.Offset()}
+		copy(id.buffers[:], buffers)
+		return id
 	}
 	return DictionaryID{whole: values}
 }

@@ -24,7 +24,8 @@ func Offsets(data arrow.ArrayData) []int32 {
 }
 
 // Text returns the bytes that the offsets of a string or binary array point into.
-func Text(data arrow.ArrayData) []byte { return buffer(data, 2) }
+// They end with its last value, as a dictionary may be growing beyond that.
+func Text(data arrow.ArrayData) []byte { return buffer(data, 2)[:Offsets(data)[data.Len()]] }
 
 // Validity returns the bitmap in which row i is bit Offset()+i, or nil if no row is null.
 func Validity(data arrow.ArrayData) []byte {

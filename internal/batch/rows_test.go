@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
+	"github.com/apache/arrow/go/v17/arrow/memory"
 	"github.com/google/go-cmp/cmp"
 
 	"ingest/internal/batch"
@@ -135,4 +136,17 @@ func TestBudgetPadsZeroesAndCounts(t *testing.T) {
 		t.Error("a reservation must succeed up to the limit, and no further")
 	}
 	budget.Release(1000)
+}
+
+func TestDictionariesThatShareOnlyOffsetsDiffer(t *testing.T) {
+	offsets := memory.NewBufferBytes(batch.View[byte]([]int32{0, 1}))
+	identify := func(text *memory.Buffer) batch.DictionaryID {
+		column := array.NewData(&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: arrow.BinaryTypes.String}, 0, nil, nil, 0, 0)
+		column.SetDictionary(array.NewData(arrow.BinaryTypes.String, 1, []*memory.Buffer{nil, offsets, text}, nil, 0, 0))
+		return batch.IdentifyDictionary(column)
+	}
+	lower, upper := memory.NewBufferBytes([]byte("a")), memory.NewBufferBytes([]byte("A"))
+	if first := identify(lower); first != identify(lower) || first == identify(upper) {
+		t.Error("an identity must follow all of a dictionary's buffers")
+	}
 }

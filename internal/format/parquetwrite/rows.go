@@ -146,7 +146,7 @@ func (r *Rows) shred(n *node, data arrow.ArrayData, at levels, def, rep byte) er
 	if actual := schema.Logical(data.DataType()); !n.accepts(actual) {
 		return fmt.Errorf("column %q is %s in the rows, and %s in the file", n.name, schema.TypeName(actual), schema.TypeName(n.typ))
 	}
-	if data.DataType().ID() == arrow.DICTIONARY && (n.leaf == nil || n.typ.ID() == arrow.BOOL || batch.Validity(data.Dictionary()) != nil) {
+	if data.DataType().ID() == arrow.DICTIONARY && (n.leaf == nil || data.Len() == 0 || n.typ.ID() == arrow.BOOL || batch.Validity(data.Dictionary()) != nil) {
 		data = r.derive(data, func(a arrow.Array) arrow.Array { return batch.Plain(r.encoder.budget, a) })
 	}
 	if !n.required {
@@ -190,17 +190,14 @@ func (n *node) accepts(t arrow.DataType) bool {
 
 func (r *Rows) addColumn(l *leaf, data arrow.ArrayData, at levels) {
 	c, slots := column{levels: at}, data.Len()
-	if data.DataType().ID() == arrow.DICTIONARY && slots > 0 {
+	if data.DataType().ID() == arrow.DICTIONARY {
 		var widened []int32
 		c.indices, c.dictionary = batch.Indices(data, &widened), batch.IdentifyDictionary(data)
 		data = data.Dictionary()
 	}
 	switch l.width {
 	case 0:
-		c.offsets = batch.Offsets(data)
-		if data.Len() > 0 {
-			c.data = batch.Text(data)
-		}
+		c.values = values{batch.Text(data), batch.Offsets(data)}
 	case 1:
 		if c.data = r.allocate(slots); slots > 0 {
 			spreadBits(c.data, data.Buffers()[1].Bytes(), data.Offset(), 0)
