@@ -32,10 +32,14 @@ func observe(graph pipeline.Graph, opts *RunOptions) *observer {
 }
 
 func (o *observer) addFigures(_ context.Context, event pipeline.Event) error {
-	if event.Point != pipeline.Finish || event.Err != nil {
-		return nil
+	if event.Point == pipeline.Finish && event.Err == nil {
+		o.sum(event.Run.Figures())
 	}
-	for _, more := range event.Run.Figures() {
+	return nil
+}
+
+func (o *observer) sum(figures []pipeline.StepFigures) {
+	for _, more := range figures {
 		i := slices.IndexFunc(o.figures, func(f pipeline.StepFigures) bool { return f.Name == more.Name })
 		if i < 0 {
 			o.figures = append(o.figures, more)
@@ -48,7 +52,6 @@ func (o *observer) addFigures(_ context.Context, event pipeline.Event) error {
 		sum.WaitedForOutput += more.WaitedForOutput
 		sum.BytesSpilled += more.BytesSpilled
 	}
-	return nil
 }
 
 // end reports the outcome, which is known once the commits are made, and returns the figures.
