@@ -81,7 +81,7 @@ func (l *Log) readArchive(ctx context.Context, each func(*record) error) error {
 // ArchivePlan is the part of the timeline that can be archived now.
 type ArchivePlan struct {
 	Instants []Instant
-	// Blocker is the replacecommit whose replaced files still exist, or the instant of another
+	// Blocker is the commit whose replaced files still exist, the savepoint, or the instant of another
 	// engine, that keeps older commits in the timeline. It is nil if there is none.
 	Blocker *Instant
 	More    bool // there are too many to archive at once
@@ -112,7 +112,10 @@ func (l *Log) PlanArchive(ctx context.Context, keep int) (*ArchivePlan, error) {
 			plan.strays = append(plan.strays, instant.pendingKeys...)
 			continue
 		}
-		blocks := !instant.Completed() || instant.Action == hudi.Savepoint || instant.Action == hudi.Replace && instant.Time > head.Cleaned
+		blocks := !instant.Completed() || instant.Action == hudi.Savepoint || instant.Rewrites() && instant.Time > head.Cleaned
+		if head.savedBy(instant.Time) && stop == "" {
+			stop, commitsBeforeStop, plan.Blocker = instant.Time, len(commits), &Instant{Time: head.Savepoints[0], Action: hudi.Savepoint, State: hudi.Completed}
+		}
 		if stop == "" && (blocks || len(plan.Instants) == maxInstantsAtOnce) {
 			stop, commitsBeforeStop, plan.More = instant.Time, len(commits), !blocks
 			if blocks {
@@ -153,10 +156,11 @@ func (l *Log) Archive(ctx context.Context, plan *ArchivePlan) error {
 	}
 	_, err = l.updateHead(ctx, func(head *Head) error {
 		// Had archived moved, the new file's number could be one that somebody is about to delete.
-		if head.Archived != plan.head.Archived {
+		through := plan.Instants[len(plan.Instants)-1].Time
+		if head.Archived != plan.head.Archived || head.savedBy(through) {
 			return ErrOvertaken
 		}
-		head.Archived = plan.Instants[len(plan.Instants)-1].Time
+		head.Archived = through
 		return nil
 	})
 	if err != nil {

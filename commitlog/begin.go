@@ -2,6 +2,7 @@ package commitlog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,14 +21,16 @@ type kind struct {
 }
 
 var (
-	appendKind  = kind{hudi.Commit, '0', '6'}
-	markerKind  = kind{hudi.Commit, '7', '7'} // an empty commit that starts the timeline or shows a schema
-	cleanKind   = kind{hudi.Clean, '8', '8'}
-	replaceKind = kind{hudi.Replace, '9', '9'}
+	appendKind    = kind{hudi.Commit, '0', '4'}
+	overwriteKind = kind{hudi.Replace, '5', '5'} // an edit that may drop file groups
+	editKind      = kind{hudi.Commit, '6', '6'}
+	markerKind    = kind{hudi.Commit, '7', '7'} // an empty commit that starts the timeline or shows a schema
+	cleanKind     = kind{hudi.Clean, '8', '8'}
+	clusterKind   = kind{hudi.Replace, '9', '9'}
 )
 
 func kindOf(instant string) kind {
-	for _, k := range []kind{markerKind, cleanKind, replaceKind} {
+	for _, k := range []kind{overwriteKind, editKind, markerKind, cleanKind, clusterKind} {
 		if k.owns(instant) {
 			return k
 		}
@@ -109,8 +112,10 @@ func (l *Log) nextInstant(want intent, tries int) (string, error) {
 		}
 		at = last.Add(time.Millisecond)
 	}
-	for at = at.Add(jitter); !want.kind.owns(hudi.InstantAt(at)); {
-		at = at.Add(time.Millisecond)
+	// Writers that miss their digits spread over the next ones, or most would meet at the first.
+	if at = at.Add(jitter); !want.kind.owns(hudi.InstantAt(at)) {
+		digit := want.kind.firstDigit + byte(l.opts.Random()%uint64(1+want.kind.lastDigit-want.kind.firstDigit))
+		at = at.Add(time.Duration((int(digit-'0')+10-at.Nanosecond()/1e6%10)%10) * time.Millisecond)
 	}
 	l.lastInstant = hudi.InstantAt(at)
 	return l.lastInstant, nil
@@ -133,6 +138,10 @@ func (a *attempt) secure(ctx context.Context) error {
 	if a.time <= head.Floor {
 		_ = l.removeRequested(ctx, a.time) // or the services will
 		return l.lostInstant()
+	}
+	if head.Retype != (retype{}) {
+		a.withdraw(ctx)
+		return cmp.Or(l.awaitRetype(ctx), errInstantLost)
 	}
 	a.head = head
 	a.startHeartbeat(ctx)

@@ -56,14 +56,14 @@ func (k *keyState) consider(a *advance) {
 }
 
 // sortedKeys returns the states of n keys in the order of their hashes.
-func sortedKeys(n int, key func(int) string) []keyState {
+func sortedKeys(n int, hash func(int) keyHash) []keyState {
 	type position struct {
 		hash keyHash
 		at   int
 	}
 	order := make([]position, n) // sorts faster than the states themselves
 	for i := range order {
-		order[i] = position{hashKey(key(i)), i}
+		order[i] = position{hash(i), i}
 	}
 	slices.SortFunc(order, func(a, b position) int {
 		if byPrefix := cmp.Compare(a.hash.prefix(), b.hash.prefix()); byPrefix != 0 {

@@ -10,7 +10,7 @@ import (
 // Progress returns how far each key has been loaded, by every commit acknowledged before the call.
 // It lists nothing, and its requests hardly grow with the number of keys.
 func (l *Log) Progress(ctx context.Context, keys []string) ([]Progress, error) {
-	s := survey{log: l, keys: sortedKeys(len(keys), func(i int) string { return keys[i] }), boards: map[int]*board{}}
+	s := survey{log: l, keys: sortedKeys(len(keys), func(i int) keyHash { return hashKey(keys[i]) }), boards: map[int]*board{}}
 	if err := s.run(ctx); err != nil {
 		return nil, err
 	}
@@ -46,6 +46,10 @@ type Claim struct {
 // Claim takes keys until the transaction ends, and never waits for another writer. A call costs
 // two requests for each of the 64 boards that its keys fall on, so many keys are best claimed at once.
 func (tx *Tx) Claim(ctx context.Context, wants []Want) ([]Claim, error) {
+	return tx.claim(ctx, wants, func(i int) keyHash { return hashKey(wants[i].Key) })
+}
+
+func (tx *Tx) claim(ctx context.Context, wants []Want, hash func(int) keyHash) ([]Claim, error) {
 	if err := tx.awaitSecured(); err != nil {
 		return nil, err
 	}
@@ -54,7 +58,7 @@ func (tx *Tx) Claim(ctx context.Context, wants []Want) ([]Claim, error) {
 	}
 	defer tx.claiming.leave()
 	l, claims := tx.log, make([]Claim, len(wants))
-	keys := sortedKeys(len(wants), func(i int) string { return wants[i].Key })
+	keys := sortedKeys(len(wants), hash)
 	for tries, unanswered := 0, 0; len(keys) > 0; tries++ {
 		if tries > 1 { // the first retry is for boards that were merely out of date
 			if err := l.backOff(ctx, min(tries, 5)); err != nil {
@@ -134,11 +138,11 @@ func (tx *Tx) post(ctx context.Context, s *survey, wants []Want, claims []Claim)
 // Wait returns once at least one of keys is no longer busy. The caller must hold no claim, or two
 // writers could wait for each other.
 func (l *Log) Wait(ctx context.Context, keys []string) error {
-	if err := l.prepare(ctx); err != nil {
+	if err := l.Prepare(ctx); err != nil {
 		return err
 	}
 	// The boards are read once: it is enough that one of the present holders ends.
-	s := survey{log: l, keys: sortedKeys(len(keys), func(i int) string { return keys[i] }), boards: map[int]*board{}, resolving: true}
+	s := survey{log: l, keys: sortedKeys(len(keys), func(i int) keyHash { return hashKey(keys[i]) }), boards: map[int]*board{}, resolving: true}
 	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
 		err := s.run(ctx)
 		if err != nil || len(keys) == 0 || slices.ContainsFunc(s.keys, func(k keyState) bool { return !k.busy }) {

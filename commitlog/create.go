@@ -27,6 +27,9 @@ type Definition struct {
 	Name       string        // the last part of the store's URL if empty
 	Schema     *arrow.Schema // may be nil: the first commit with rows then brings one
 	Partitions []Partition
+	Key        []string // columns
+	OrderBy    string
+	Lock       string // the provider, with no secret in it
 	Settings   Settings
 }
 
@@ -70,18 +73,14 @@ func (l *Log) create(ctx context.Context, definition Definition) error {
 	if head, err = l.readHead(ctx); err != nil {
 		return err
 	}
-	var columns []string
-	for _, partition := range head.Partitions {
-		columns = append(columns, partition.Column)
-	}
-	properties := hudi.NewProperties(head.Name, columns)
+	properties := hudi.NewProperties(head.Name, head.partitionColumns(), head.Key, head.OrderBy)
 	if err := l.ensure(ctx, hudi.PropertiesKey, properties); err != nil {
 		return err
 	}
 	if l.properties, err = hudi.ParseProperties(properties); err != nil {
 		return err
 	}
-	l.owned, l.prepared = true, true
+	l.prepared = true
 	return l.startTimeline(ctx)
 }
 
@@ -90,18 +89,35 @@ func (l *Log) firstHead(definition Definition) (*Head, error) {
 	if !avroName.MatchString(name) {
 		name = "_" + name
 	}
-	for _, partition := range definition.Partitions {
-		if !avroName.MatchString(partition.Column) {
-			return nil, fmt.Errorf("partition column %q is not a name that Hudi accepts", partition.Column)
+	head := &Head{Format: formatVersion, Nonce: l.Nonce(), Name: name, Partitions: definition.Partitions,
+		Key: definition.Key, OrderBy: definition.OrderBy, Lock: definition.Lock, Settings: definition.Settings}
+	for _, column := range head.definingColumns() {
+		if !avroName.MatchString(column) {
+			return nil, fmt.Errorf("column %q cannot partition, key or order a table: Hudi does not accept its name", column)
 		}
 	}
-	head := &Head{Format: formatVersion, Nonce: l.Nonce(), Name: name, Partitions: definition.Partitions, Settings: definition.Settings}
 	if definition.Schema != nil {
 		if err := head.setSchema(schema.AssignIDs(definition.Schema)); err != nil {
 			return nil, err
 		}
 	}
 	return head, head.Settings.check(definition.Schema)
+}
+
+func (h *Head) partitionColumns() (columns []string) {
+	for _, partition := range h.Partitions {
+		columns = append(columns, partition.Column)
+	}
+	return columns
+}
+
+// definingColumns returns those that every schema of the table must have.
+func (h *Head) definingColumns() []string {
+	columns := append(h.partitionColumns(), h.Key...)
+	if h.OrderBy != "" {
+		columns = append(columns, h.OrderBy)
+	}
+	return columns
 }
 
 // checkEmpty allows only what another creator of the same table may have written.
@@ -187,8 +203,10 @@ func (l *Log) startTimeline(ctx context.Context) error {
 	return err
 }
 
-// prepare does what must come before the first write through l.
-func (l *Log) prepare(ctx context.Context) error {
+// Prepare does what must come before the first write through l: it checks the store, finishes the
+// table's creation, and takes in what another engine has written. Every write calls it; a writer
+// calls it itself before it relies on Schema or Progress. It fails with ErrReadOnly if it must.
+func (l *Log) Prepare(ctx context.Context) error {
 	if err := l.preparing.enter(ctx); err != nil {
 		return err
 	}
@@ -199,7 +217,7 @@ func (l *Log) prepare(ctx context.Context) error {
 	if err := l.Writable(); err != nil {
 		return err
 	}
-	for _, step := range []func(context.Context) error{l.probeCreate, l.startTimeline, l.takeBack} {
+	for _, step := range []func(context.Context) error{l.probeCreate, l.takeOver, l.takeBack, l.startTimeline, l.awaitRetype} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -33,7 +33,7 @@ func (c Cursor) MayHaveNew(file DataFile) bool { return !c.Seen(file.Instant) }
 // Cursor returns the position of a reader that was at previous, and has now read the snapshot.
 func (s *Snapshot) Cursor(previous Cursor) Cursor {
 	through := s.complete
-	if !s.log.owned { // nothing fences the table: trust, as Hudi does, that instants begin in order
+	if !s.log.owned() { // nothing fences the table: trust, as Hudi does, that instants begin in order
 		through = s.Instant
 	}
 	for instant := range s.pending {

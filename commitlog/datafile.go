@@ -40,8 +40,8 @@ func parseDataFile(key string) (DataFile, bool) {
 
 // hasFolder reports whether folder could be a partition of the table.
 func (h *Head) hasFolder(folder string) bool {
-	if folder == "" {
-		return len(h.Partitions) == 0
+	if folder == "" || h.TakenOver { // whose folders may have no column names, and slashes in their values
+		return (folder == "") == (len(h.Partitions) == 0)
 	}
 	return slices.EqualFunc(strings.Split(folder, "/"), h.Partitions, func(level string, partition Partition) bool {
 		return strings.HasPrefix(level, partition.Column+"=")
@@ -66,7 +66,7 @@ func (l *Log) listDataFiles(ctx context.Context, partitions []string) ([]DataFil
 		for _, partition := range partitions {
 			listings = append(listings, storage.ListOptions{Prefix: partition + "/", Shallow: true})
 		}
-	} else if !l.owned {
+	} else if !l.namesItsFolders() {
 		listings = append(listings, storage.ListOptions{})
 	}
 	found := make([][]DataFile, len(listings))
@@ -76,6 +76,9 @@ func (l *Log) listDataFiles(ctx context.Context, partitions []string) ([]DataFil
 	})
 	return filter(slices.Concat(found...), func(file DataFile) bool { return within(partitions, file) }), err
 }
+
+// namesItsFolders reports whether ingest created the table, and so knows a partition by its name.
+func (l *Log) namesItsFolders() bool { return l.owned() && !l.knownHead().TakenOver }
 
 func within(partitions []string, file DataFile) bool {
 	return partitions == nil || slices.Contains(partitions, file.Partition)
@@ -98,8 +101,8 @@ func (l *Log) listBaseFiles(ctx context.Context, opts storage.ListOptions) ([]Da
 			marked[hudi.PartitionOf(object.Key)] = true
 		}
 	}
-	head := l.knownHead()
+	head, byName := l.knownHead(), l.namesItsFolders()
 	return filter(files, func(file DataFile) bool {
-		return l.owned && head.hasFolder(file.Partition) || !l.owned && marked[file.Partition]
+		return byName && head.hasFolder(file.Partition) || !byName && marked[file.Partition]
 	}), nil
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"ingest/commitlog"
 	"ingest/commitlog/hudi"
 	"ingest/commitlog/logtest"
@@ -37,11 +39,11 @@ func TestSnapshotsOfSparksTables(t *testing.T) {
 		live, stored, rows int
 		column, readOnly   string
 	}{
-		"v6_empty":                                    {0, 0, 0, "isActive boolean", "another engine"},
-		"v6_nonpartitioned":                           {1, 2, 4, "decimalField decimal(10,5)", "another engine"},
-		"v6_complexkeygen_hivestyle":                  {3, 4, 4, "mapField map<", "another engine"},
-		"v6_simplekeygen_hivestyle_no_metafields":     {3, 3, 4, "timestampField timestamp", "another engine"},
-		"v6_simplekeygen_nonhivestyle_overwritetable": {1, 5, 1, "arrayField array<struct<", "another engine"},
+		"v6_empty":                                    {0, 0, 0, "isActive boolean", ""},
+		"v6_nonpartitioned":                           {1, 2, 4, "decimalField decimal(10,5)", ""},
+		"v6_complexkeygen_hivestyle":                  {3, 4, 4, "mapField map<", ""},
+		"v6_simplekeygen_hivestyle_no_metafields":     {3, 3, 4, "timestampField timestamp", "meta columns"},
+		"v6_simplekeygen_nonhivestyle_overwritetable": {1, 5, 1, "arrayField array<struct<", ""},
 		"v8_nonpartitioned":                           {1, 2, 4, "dateField date", "ingest writes version 6"},
 		"v8_complexkeygen_hivestyle":                  {3, 4, 4, "binaryField binary", "ingest writes version 6"},
 		"v9_txns_simple_nometa":                       {5, 17, 12, "txn_id string", "ingest writes version 6"},
@@ -61,8 +63,13 @@ func TestSnapshotsOfSparksTables(t *testing.T) {
 			if columns := schema.Format(snapshot.Schema); !strings.Contains(columns, want.column) || strings.Contains(columns, "_hoodie") {
 				t.Errorf("the schema is %s", columns)
 			}
-			if _, err := log.Begin(t.Context(), commitlog.TxOptions{}); !errors.Is(err, commitlog.ErrReadOnly) || !strings.Contains(err.Error(), want.readOnly) {
-				t.Errorf("Begin: %v", err)
+			err := log.Prepare(t.Context())
+			if errors.Is(err, commitlog.ErrReadOnly) != (want.readOnly != "") || !strings.Contains(fmt.Sprint(err), want.readOnly) {
+				t.Errorf("Prepare: %v", err)
+			}
+			if taken := must(log.Snapshot(t.Context(), commitlog.SnapshotOptions{Stats: true})); !cmp.Equal(taken.Files, snapshot.Files) ||
+				err == nil && !schema.Equal(log.Schema(), snapshot.Schema) {
+				t.Errorf("once taken over: %v, %s", taken.Files, log.Schema())
 			}
 			for _, entry := range must(log.History(t.Context())) { // nothing was cleaned
 				past := must(log.Snapshot(t.Context(), commitlog.SnapshotOptions{AsOf: entry.Instant}))

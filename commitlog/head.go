@@ -22,10 +22,16 @@ type Head struct {
 
 	Name       string      `json:"name"`
 	Partitions []Partition `json:"partitions,omitempty"`
+	Key        []string    `json:"key,omitempty"`
+	OrderBy    string      `json:"orderBy,omitempty"`
+	Lock       string      `json:"lock,omitempty"`
+	TakenOver  bool        `json:"takenOver,omitempty"` // another engine created the table
 	Settings   Settings    `json:"settings"`
 	AvroSchema string      `json:"schema,omitempty"`
 	// SchemaHidden is set while a commit with an older schema could still become the newest.
 	SchemaHidden bool `json:"schemaHidden,omitempty"`
+	// Retype, while it is set, keeps every other instant from beginning.
+	Retype retype `json:"retype,omitzero"`
 
 	Floor    string `json:"floor"`    // no instant may begin at or below it
 	Settled  string `json:"settled"`  // every instant up to it is published or aborted, and in Checkpoint
@@ -33,6 +39,9 @@ type Head struct {
 	Cleaned  string `json:"cleaned"`  // files replaced up to it are gone
 	Archived string `json:"archived"` // every published instant up to it is in the archive
 	Adopted  string `json:"adopted"`  // the newest commit of another engine that AvroSchema takes in
+
+	Savepoints []string `json:"savepoints,omitempty"`
+	Thinned    string   `json:"thinned,omitempty"` // of the files replaced up to it, only those of savepoints are left
 
 	Checkpoint []run    `json:"checkpoint,omitempty"`
 	Services   Services `json:"services"`
@@ -74,13 +83,12 @@ func (l *Log) knownHead() *Head {
 	return l.head
 }
 
-// Head reads the head. That of another engine's table is empty.
+// Head reads the head. That of a table which ingest has never written is empty.
 func (l *Log) Head(ctx context.Context) (Head, error) {
-	if !l.owned {
-		return Head{}, nil
-	}
 	head, err := l.readHead(ctx)
-	if err != nil {
+	if errors.Is(err, storage.ErrNotFound) && !l.owned() {
+		return Head{}, nil
+	} else if err != nil {
 		return Head{}, err
 	}
 	return *head, nil
@@ -165,7 +173,7 @@ func raise(mark *string, to string) error {
 
 // UpdateServices changes the services' notes. It may call change more than once.
 func (l *Log) UpdateServices(ctx context.Context, change func(*Services) error) error {
-	if err := l.prepare(ctx); err != nil {
+	if err := l.Prepare(ctx); err != nil {
 		return err
 	}
 	_, err := l.updateHead(ctx, func(head *Head) error {

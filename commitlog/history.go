@@ -19,6 +19,8 @@ type Entry struct {
 	Replaced                   map[string][]string // file ids, by partition
 	Deleted                    int                 // files, by a clean
 	Rows, Bytes, Rejected      int64
+	Edit                       Operation // empty for an append, and for upkeep
+	Counts                     Counts    // of an edit
 	SourceCount                int
 
 	details    *details
@@ -35,6 +37,7 @@ func newEntry(r *record, archived bool) Entry {
 	}
 	if d := r.details; d != nil {
 		entry.Writer, entry.Rejected, entry.SourceCount = d.Writer, d.Rejected, d.SourceCount
+		entry.Edit, entry.Counts = d.Edit, d.Counts
 		entry.details = &details{SourceCount: d.SourceCount, Sources: d.Sources}
 	}
 	if r.Commit != nil {

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +31,7 @@ var (
 	// ErrAborted and ErrSchemaChanged mean that no row is visible: begin again and replay.
 	ErrAborted       = errors.New("the commit was aborted, and added no rows")
 	ErrSchemaChanged = errors.New("another writer changed the table's schema, and the commit added no rows")
+	ErrConflict      = fmt.Errorf("another writer changed the same rows: %w", ErrAborted)
 	ErrFilesGone     = errors.New("its files have been cleaned")
 )
 
@@ -43,6 +45,7 @@ const (
 	probeKey       = ownFolder + "probe"
 	retireKey      = ownFolder + "retire"
 	outcomeFolder  = ownFolder + "outcome/"
+	declaredFolder = ownFolder + "declared/"
 	claimsFolder   = ownFolder + "claims/"
 	progressFolder = ownFolder + "progress/"
 	sideFolder     = ownFolder + "side/"
@@ -89,7 +92,6 @@ type Log struct {
 	store      storage.Store
 	opts       Options
 	properties hudi.Properties
-	owned      bool // created by ingest, so it has a head
 
 	preparing gate
 	prepared  bool // guarded by preparing
@@ -137,28 +139,31 @@ func (l *Log) open(ctx context.Context) error {
 	case p.BaseFileFormat != "PARQUET":
 		return fmt.Errorf("%s holds %s files; ingest reads only Parquet tables", l.store.URL(), p.BaseFileFormat)
 	}
-	// The head is created before the properties, so a table that lacks it now never had one.
-	_, err = l.readHead(ctx)
-	l.owned = err == nil
-	if errors.Is(err, storage.ErrNotFound) {
-		return nil
-	}
+	_, err = l.Head(ctx)
 	return err
 }
 
+// owned reports whether the table has a head: ingest created it, or has taken it over.
+func (l *Log) owned() bool { return l.knownHead().Format != 0 }
+
 // Writable returns nil, or an ErrReadOnly that gives the reason.
 func (l *Log) Writable() error {
-	var reason string
-	switch {
-	case l.properties.MetadataTable:
-		reason = "it has a Hudi metadata table, which ingest would leave out of date"
-	case l.properties.Version != 6:
-		reason = fmt.Sprintf("it has Hudi table version %d, and ingest writes version 6", l.properties.Version)
-	case !l.owned:
-		reason = "another engine created it"
-	default:
-		return nil
+	switch p := l.properties; {
+	case p.MetadataTable:
+		return l.readOnly("it has a Hudi metadata table, which ingest would leave out of date")
+	case p.Version != 6:
+		return l.readOnly(fmt.Sprintf("it has Hudi table version %d, and ingest writes version 6", p.Version))
+	case strings.Contains(p.KeyGenerator, "."):
+		return l.readOnly("its keys and folders come from " + p.KeyGenerator)
+	case !p.MetaFields:
+		return l.readOnly("its rows lack Hudi's meta columns")
+	case p.DropsPartitionColumns:
+		return l.readOnly("its files lack the partition columns")
 	}
+	return nil
+}
+
+func (l *Log) readOnly(reason string) error {
 	return fmt.Errorf("%s: %w: %s; load into a new table", l.store.URL(), ErrReadOnly, reason)
 }
 
@@ -172,7 +177,7 @@ func (l *Log) Options() Options { return l.opts }
 func (l *Log) Name() string { return l.properties.Name }
 
 // Schema returns the schema that writers use, as last seen. It is nil until the table has one,
-// and for a table of another engine: readers take the schema of a Snapshot.
+// and for another engine's table until Prepare: readers take the schema of a Snapshot.
 func (l *Log) Schema() *arrow.Schema { return l.knownHead().schema }
 
 // Settings returns the stored settings, as last seen.
@@ -180,7 +185,7 @@ func (l *Log) Settings() Settings { return l.knownHead().Settings }
 
 // Partitions returns the partition columns, outermost first.
 func (l *Log) Partitions() []Partition {
-	if l.owned {
+	if l.owned() {
 		return slices.Clone(l.knownHead().Partitions)
 	}
 	var partitions []Partition
@@ -188,6 +193,30 @@ func (l *Log) Partitions() []Partition {
 		partitions = append(partitions, Partition{Column: column})
 	}
 	return partitions
+}
+
+// Key returns the columns of the record key, if the table has one.
+func (l *Log) Key() []string { return slices.Clone(l.properties.KeyFields) }
+
+// OrderBy returns the column that decides between rows with one key, if there is one.
+func (l *Log) OrderBy() string { return l.properties.OrderingField }
+
+// Lock returns the lock provider that the table was created with; empty for the default.
+func (l *Log) Lock() string { return l.knownHead().Lock }
+
+// Layout is how a table spells its folders and keys.
+type Layout struct {
+	HiveStyle, URLEncode bool
+	// ComplexKeys is set if keys may name their columns. For a key of one column, which only a table
+	// that Spark created can have, Hudi's releases disagree: look at a stored key.
+	ComplexKeys bool
+}
+
+// Layout returns the table's layout.
+func (l *Log) Layout() Layout {
+	p := l.properties
+	theirs := !l.owned() || l.knownHead().TakenOver
+	return Layout{p.HiveStyle, p.URLEncode, len(p.KeyFields) > 1 || theirs && p.KeyGenerator == "Complex"}
 }
 
 // Activity is what one Log has committed.

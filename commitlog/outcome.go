@@ -97,7 +97,9 @@ func (l *Log) decide(ctx context.Context, instant string, decision func() ([]byt
 		if errors.Is(err, storage.ErrExists) {
 			var info storage.Info
 			data, info, err = l.store.Get(ctx, key)
-			version = info.Version
+			if version = info.Version; errors.Is(err, storage.ErrNotFound) { // settled and swept, as step 5 will show
+				continue
+			}
 		}
 		if err == nil {
 			return parseOutcome(instant, data, version)

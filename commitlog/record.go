@@ -3,11 +3,13 @@ package commitlog
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/storage"
 )
 
 // detailsKey is the entry of an instant's extra metadata that holds its details.
@@ -22,7 +24,9 @@ type details struct {
 	SourceCount int            `json:"sourceCount,omitempty"`
 	Sources     []storedSource `json:"sources,omitempty"` // all of them, or none if they are in a side file
 	Rejected    int64          `json:"rejected,omitempty"`
-	Replaces    []string       `json:"replaces,omitempty"` // every file of the replaced groups
+	Replaces    []string       `json:"replaces,omitempty"` // every earlier file of the groups that it replaces or rewrites
+	Edit        Operation      `json:"edit,omitempty"`
+	Counts      Counts         `json:"counts,omitzero"`
 }
 
 // detailsIn returns nil for the extra metadata of another engine.
@@ -81,7 +85,9 @@ func (l *Log) readRecord(ctx context.Context, instant Instant) (*record, error) 
 	}
 
 	data, _, err := l.store.Get(ctx, instant.completedKey)
-	if err != nil {
+	if errors.Is(err, storage.ErrNotFound) && instant.Time <= l.knownHead().Archived {
+		return nil, fmt.Errorf("%w: %w", ErrOvertaken, err)
+	} else if err != nil {
 		return nil, err
 	}
 	r, err := parseRecord(instant.Time, instant.Action, data)

@@ -24,7 +24,7 @@ func (l *Log) Writers(ctx context.Context, instants []Instant) ([]Pending, error
 	instants = filter(instants, func(i Instant) bool { return !i.Completed() })
 	writers := make([]Pending, len(instants))
 	err := l.fanOut(len(instants), func(i int) (err error) {
-		if instant := instants[i]; instant.Foreign || !l.owned {
+		if instant := instants[i]; instant.Foreign || !l.owned() {
 			writers[i] = foreignWriter(instant)
 		} else if writers[i], err = l.writerOf(ctx, instant.Time); errors.Is(err, storage.ErrNotFound) {
 			return nil
@@ -89,15 +89,21 @@ func (l *Log) resolve(ctx context.Context, instant string) (fate, Pending, error
 			return fatePending, writer, err
 		}
 	}
+	fate, err := l.overrule(ctx, instant)
+	return fate, writer, err
+}
+
+// overrule aborts another's instant, or finishes it if it has been decided.
+func (l *Log) overrule(ctx context.Context, instant string) (fate, error) {
 	o, err := l.decide(ctx, instant, l.abortDecision)
 	if err != nil {
-		return fatePending, writer, err
+		return fatePending, err
 	}
 	fate, err := l.finish(ctx, instant, o)
-	if err == nil && fate == fateAborted && writer.Instant != "" {
+	if err == nil && fate == fateAborted {
 		_ = l.removeRequested(ctx, instant) // or the services will, as a stray
 	}
-	return fate, writer, err
+	return fate, err
 }
 
 func (l *Log) hasAborted(ctx context.Context, instant string) (bool, error) {

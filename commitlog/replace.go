@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/storage"
 )
 
 // Rewrite stages the rows of a group of files anew through tx, and returns the new files.
@@ -17,7 +17,7 @@ type Rewrite func(ctx context.Context, tx *Tx, group []DataFile) ([]DataFile, er
 // Cluster replaces groups of a snapshot's files by their rewrites, in one replacecommit, and returns
 // the new files. If anyone else may be replacing files too, it yields with ErrOvertaken.
 func (l *Log) Cluster(ctx context.Context, s *Snapshot, groups [][]DataFile, rewrite Rewrite) ([]DataFile, error) {
-	if err := l.prepare(ctx); err != nil {
+	if err := l.Prepare(ctx); err != nil {
 		return nil, err
 	}
 	metadata := &hudi.CommitMetadata{Operation: "CLUSTER", Replaced: map[string][]string{}}
@@ -32,7 +32,7 @@ func (l *Log) Cluster(ctx context.Context, s *Snapshot, groups [][]DataFile, rew
 			metadata.Replaced[file.Partition] = append(metadata.Replaced[file.Partition], file.FileID)
 		}
 	}
-	tx, err := l.beginTx(ctx, intent{kind: replaceKind, above: s.Instant, plan: func(extra map[string]string, nonce hudi.Nonce) ([]byte, error) {
+	tx, err := l.beginTx(ctx, intent{kind: clusterKind, above: s.Instant, plan: func(extra map[string]string, nonce hudi.Nonce) ([]byte, error) {
 		return hudi.ClusteringPlan(plan, extra, nonce)
 	}})
 	if err != nil {
@@ -45,15 +45,31 @@ func (l *Log) Cluster(ctx context.Context, s *Snapshot, groups [][]DataFile, rew
 
 	files, err := tx.rewriteAll(ctx, groups, rewrite)
 	if err != nil {
-		return nil, err
+		return nil, tx.explainLostInput(ctx, s, err)
 	}
-	// An older version of a group would come back when the replacecommit is archived, so cleaning takes them all.
-	for _, file := range slices.Concat(s.Files, s.Unused) {
-		if inputs[groupOf(file)] && s.Committed(file.Instant) {
-			tx.details.Replaces = append(tx.details.Replaces, file.Path)
+	tx.details.Replaces = s.versionsOf(inputs)
+	return files, tx.commit(ctx, Change{Files: files}, metadata)
+}
+
+// explainLostInput recognises a file of the snapshot that another commit has replaced, and cleaning deleted.
+func (tx *Tx) explainLostInput(ctx context.Context, s *Snapshot, err error) error {
+	if errors.Is(err, storage.ErrNotFound) {
+		if head, headErr := tx.log.readHead(ctx); headErr == nil && head.Cleaning > s.complete {
+			return fmt.Errorf("%w: %w", ErrConflict, err)
 		}
 	}
-	return files, tx.commit(ctx, Change{Files: files}, metadata)
+	return err
+}
+
+// versionsOf returns the paths of all committed files of some groups. An older version would come
+// back when the commit that replaces its group is archived, so cleaning must take them all.
+func (s *Snapshot) versionsOf(groups map[fileGroup]bool) (paths []string) {
+	for _, file := range slices.Concat(s.Files, s.Unused) {
+		if groups[groupOf(file)] && s.Committed(file.Instant) {
+			paths = append(paths, file.Path)
+		}
+	}
+	return paths
 }
 
 // smallGroupBytes is the size up to which a rewrite's time goes into waiting for the store, and
@@ -99,87 +115,22 @@ func rowsIn(files []DataFile) (rows int64) {
 	return rows
 }
 
-// checkUnrivalled lists the timeline after the requested file has declared this replacecommit.
-// Of two that could replace the same file, at least one sees the other.
+// checkUnrivalled lists the timeline after the requested file has declared this replacecommit. Of two
+// that could rewrite the same file at least one sees the other, and it is clustering that yields.
 func (tx *Tx) checkUnrivalled(ctx context.Context, s *Snapshot) error {
+	unseen, head, err := tx.unseen(ctx, s)
+	if err == nil && (head.Archived > s.complete || slices.ContainsFunc(unseen, Instant.Rewrites)) {
+		return ErrOvertaken
+	}
+	return err
+}
+
+// unseen lists the other instants that a snapshot lacks, and then reads the head.
+func (tx *Tx) unseen(ctx context.Context, s *Snapshot) ([]Instant, *Head, error) {
 	instants, err := tx.log.TimelineAfter(ctx, s.complete)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	head, err := tx.log.readHead(ctx)
-	if err != nil {
-		return err
-	}
-	rival := func(i Instant) bool {
-		return i.Time != tx.time && !s.commits[i.Time] && (i.Action == hudi.Replace || i.Foreign && i.Action == hudi.Commit)
-	}
-	if head.Archived > s.complete || slices.ContainsFunc(instants, rival) {
-		return ErrOvertaken
-	}
-	return nil
-}
-
-// Refresh returns the present snapshot of the same partitions. It reads only the commits since s,
-// if it can, and does not bring Unused up to date. s must not be used again.
-func (s *Snapshot) Refresh(ctx context.Context) (*Snapshot, error) {
-	before, err := s.log.readHead(ctx)
-	if err != nil {
-		return nil, err
-	}
-	err = s.log.explainMissing(ctx, before, s.catchUp(ctx, before))
-	if errors.Is(err, ErrOvertaken) {
-		return s.log.Snapshot(ctx, s.opts)
-	}
-	return s, err
-}
-
-func (s *Snapshot) catchUp(ctx context.Context, before *Head) error {
-	l := s.log
-	instants, err := l.TimelineAfter(ctx, s.complete)
-	if err != nil {
-		return err
-	}
-	after, err := l.readHead(ctx)
-	if err != nil {
-		return err
-	}
-	fresh := filter(instants, func(i Instant) bool { return i.IsCommit() && !s.commits[i.Time] })
-	if after.Archived > s.complete || len(fresh) > maxInstantsAtOnce || slices.ContainsFunc(fresh, func(i Instant) bool { return i.Foreign }) {
-		return ErrOvertaken
-	}
-	records, err := l.readRecords(ctx, fresh)
-	if err != nil {
-		return err
-	}
-	for _, r := range records {
-		s.commits[r.Time], s.Instant = true, max(s.Instant, r.Time)
-		s.Files = append(s.Files, filter(r.files(), func(file DataFile) bool { return within(s.opts.Partitions, file) })...)
-	}
-	if !s.hasInputs(records) {
-		return ErrOvertaken
-	}
-	replaced := replacedBy(records...)
-	s.Files = slices.DeleteFunc(s.Files, func(file DataFile) bool { return replaced[groupOf(file)] })
-	slices.SortFunc(s.Files, byInstantAndPath)
-	s.complete, s.Schema = max(s.complete, before.Settled), after.schema
-	maps.DeleteFunc(s.commits, func(instant string, _ bool) bool { return instant <= s.complete })
-	return nil
-}
-
-// Appended returns the partitions to which commits added files, in order.
-func (l *Log) Appended(ctx context.Context, commits []Instant) ([]string, error) {
-	partitions := map[string]bool{}
-	for instants := range slices.Chunk(commits, maxInstantsAtOnce) {
-		head := l.knownHead()
-		records, err := l.readRecords(ctx, instants)
-		if err != nil {
-			return nil, l.explainMissing(ctx, head, err)
-		}
-		for _, r := range records {
-			for partition := range r.Commit.Stats {
-				partitions[partition] = true
-			}
-		}
-	}
-	return slices.Sorted(maps.Keys(partitions)), nil
+	return filter(instants, func(i Instant) bool { return i.Time != tx.time && !s.commits[i.Time] && i.Action.ChangesRows() }), head, err
 }

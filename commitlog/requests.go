@@ -17,6 +17,7 @@ import (
 
 // Bounds on sending a request again that keeps getting no clear answer. The store has retries of its own.
 const (
+	minSends = 4 // whatever the time, which a pause of this process may have used up
 	maxSends    = 8
 	maxSendTime = 30 * time.Second
 )
@@ -41,13 +42,10 @@ func (l *Log) persist(ctx context.Context, send func() error) error {
 
 // patience returns a function to call after each failed send. It waits, and reports whether to send again.
 func (l *Log) patience(ctx context.Context) func() bool {
-	var deadline time.Time
-	sends := 0
+	deadline, sends := l.store.Now().Add(maxSendTime), 0
 	return func() bool {
-		if sends++; sends == 1 { // the first send may have been held up by a pause of this process
-			deadline = l.store.Now().Add(maxSendTime)
-		}
-		return sends < maxSends && l.store.Now().Before(deadline) && l.backOff(ctx, sends) == nil
+		sends++
+		return (sends < minSends || sends < maxSends && l.store.Now().Before(deadline)) && l.backOff(ctx, sends) == nil
 	}
 }
 

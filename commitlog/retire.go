@@ -83,7 +83,10 @@ func (l *Log) listArchived(ctx context.Context, head *Head) (archived, later []I
 }
 
 func (l *Log) announce(ctx context.Context, head *Head, archived []Instant) error {
-	if err := l.sweepFolder(ctx, head, outcomeFolder); err != nil {
+	if err := l.sweepFolder(ctx, head, outcomeFolder, head.Settled); err != nil {
+		return err
+	}
+	if err := l.sweepFolder(ctx, head, declaredFolder, head.Archived); err != nil {
 		return err
 	}
 	var pendingKeys []string

@@ -14,9 +14,9 @@ import (
 )
 
 func (h *Head) setSchema(s *arrow.Schema) (err error) {
-	for _, partition := range h.Partitions {
-		if !s.HasField(partition.Column) {
-			return fmt.Errorf("the table is partitioned by %q, and the schema has no such column", partition.Column)
+	for _, column := range h.definingColumns() {
+		if !s.HasField(column) {
+			return fmt.Errorf("the table is partitioned, keyed or ordered by %q, and the schema has no such column", column)
 		}
 	}
 	h.AvroSchema, err = hudi.AvroSchema(h.Name, s)
@@ -31,6 +31,9 @@ func holds(table, written *arrow.Schema) bool {
 // schema for its commit to carry.
 func (tx *Tx) agreeOnSchema(ctx context.Context, change Change) (string, error) {
 	l, head, written := tx.log, tx.head, cmp.Or(change.Schema, tx.schema)
+	if tx.edit != nil && tx.edit.retypes {
+		return tx.proposeRetype(ctx)
+	}
 	if written == nil && len(change.Files) > 0 {
 		return "", errors.New("the table has no schema yet, and the commit brings none")
 	}
@@ -81,66 +84,6 @@ func (l *Log) showSchema(ctx context.Context, head *Head) error {
 		return nil
 	})
 	return err
-}
-
-// newestForeign returns the newest commit of another engine that the head has not taken in.
-func newestForeign(head *Head, instants []Instant) (Instant, bool) {
-	for _, instant := range slices.Backward(instants) {
-		if instant.Foreign && instant.IsCommit() && instant.Time > head.Adopted {
-			return instant, true
-		}
-	}
-	return Instant{}, false
-}
-
-// takeBack settles what another engine has committed since ingest last wrote.
-func (l *Log) takeBack(ctx context.Context) error {
-	head := l.knownHead()
-	instants, err := l.TimelineAfter(ctx, head.Settled)
-	if newest, found := newestForeign(head, instants); found {
-		if _, err = l.settle(ctx, newest.Time); errors.Is(err, ErrOvertaken) {
-			return nil
-		}
-	}
-	return err
-}
-
-// adopt takes the schema of another engine's commits into the head, and keeps new instants above them.
-func (l *Log) adopt(ctx context.Context, instants []Instant) error {
-	newest, found := newestForeign(l.knownHead(), instants)
-	if !found {
-		return nil
-	}
-	theirs, _, err := l.newestSchema(ctx, filter(instants, func(i Instant) bool { return i.Foreign && i.IsCommit() }))
-	if err != nil {
-		return err
-	}
-	_, err = l.updateHead(ctx, func(head *Head) error {
-		if err := raise(&head.Adopted, newest.Time); err != nil {
-			return err
-		}
-		head.Floor = max(head.Floor, newest.Time)
-		merged, err := mergeForeign(head.schema, theirs)
-		if err != nil {
-			return fmt.Errorf("%s: %w: commit %s of another engine changed its schema: %w", l.store.URL(), ErrReadOnly, newest.Time, err)
-		} else if holds(head.schema, merged) {
-			return nil
-		}
-		head.SchemaHidden = true
-		return head.setSchema(merged)
-	})
-	return err
-}
-
-// mergeForeign returns our schema, with its ids and original names, and what another engine added.
-func mergeForeign(ours, theirs *arrow.Schema) (*arrow.Schema, error) {
-	switch {
-	case theirs == nil:
-		return ours, nil
-	case ours == nil:
-		return schema.AssignIDs(theirs), nil
-	}
-	return schema.Merge(ours, theirs)
 }
 
 // newestSchema returns the schema of the last of commits that has one, and that commit.

@@ -173,7 +173,7 @@ func formatDuration(d time.Duration) string {
 
 // Configure changes the table's settings. It may call change more than once.
 func (l *Log) Configure(ctx context.Context, change func(*Settings) error) error {
-	if err := l.prepare(ctx); err != nil {
+	if err := l.Prepare(ctx); err != nil {
 		return err
 	}
 	_, err := l.updateHead(ctx, func(head *Head) error {

@@ -25,7 +25,7 @@ type Settlement struct {
 // Settle fences off new instants at or below floor, recovers those of dead writers, and marks all
 // up to the oldest pending one as settled, with their sources' progress in the checkpoint.
 func (l *Log) Settle(ctx context.Context, floor string) (Settlement, error) {
-	if err := l.prepare(ctx); err != nil {
+	if err := l.Prepare(ctx); err != nil {
 		return Settlement{}, err
 	}
 	return l.settle(ctx, floor)
@@ -52,7 +52,7 @@ func (l *Log) settle(ctx context.Context, floor string) (result Settlement, err 
 	if result.Blocker != nil {
 		through = justBefore(result.Blocker.Instant)
 	}
-	commits := filter(instants, func(i Instant) bool { return i.Time <= through && i.IsAppend() })
+	commits := filter(instants, func(i Instant) bool { return i.Time <= through && i.IsWrite() })
 	if result.More = len(commits) > maxInstantsAtOnce; result.More {
 		commits = commits[:maxInstantsAtOnce]
 		through = commits[len(commits)-1].Time
@@ -167,17 +167,17 @@ func (l *Log) explainMissing(ctx context.Context, since *Head, err error) error 
 func (l *Log) Sweep(ctx context.Context) error {
 	head := l.knownHead()
 	folders := []string{outcomeFolder, hudi.HeartbeatFolder, progressFolder}
-	return l.fanOut(len(folders), func(i int) error { return l.sweepFolder(ctx, head, folders[i]) })
+	return l.fanOut(len(folders), func(i int) error { return l.sweepFolder(ctx, head, folders[i], head.Settled) })
 }
 
-func (l *Log) sweepFolder(ctx context.Context, head *Head, folder string) error {
+func (l *Log) sweepFolder(ctx context.Context, head *Head, folder, through string) error {
 	var keys []string
 	for object, err := range l.store.List(ctx, storage.ListOptions{Prefix: folder}) {
 		if err != nil {
 			return err
 		}
 		instant, ok := instantIn(object.Key)
-		if ok && instant > head.Settled {
+		if ok && instant > through {
 			break
 		}
 		// A run is named after the settled time that it was written for, so one that is not in this head never will be.

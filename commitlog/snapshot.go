@@ -30,18 +30,17 @@ type Snapshot struct {
 	Files   []DataFile    // the live ones, by instant and path
 	Unused  []DataFile    // base files on storage that are replaced, superseded or not committed
 
-	log  *Log
-	opts SnapshotOptions
-	// Every commit up to complete is in the snapshot, and any file up to it is committed.
-	// The later commits are in commits.
-	complete string
+	log      *Log
+	opts     SnapshotOptions
+	complete string // every commit up to it is in the snapshot
+	presumed string // files up to it are committed, although their commits may have left the timeline
 	commits  map[string]bool
 	pending  map[string]bool // of other engines, which write files before they commit
 }
 
 // Committed reports whether the files named after an instant belong to the snapshot's history.
 func (s *Snapshot) Committed(instant string) bool {
-	return s.commits[instant] || instant <= s.complete && !s.pending[instant]
+	return s.commits[instant] || instant <= s.presumed && !s.pending[instant]
 }
 
 // maxListings bounds the tries to list a table while the services delete from it.
@@ -54,7 +53,7 @@ func (l *Log) reread(ctx context.Context, read func(before *Head) error) error {
 		if err != nil {
 			return err
 		}
-		if err = read(&before); l.owned {
+		if err = read(&before); l.owned() {
 			err = l.explainMissing(ctx, &before, err)
 		}
 		if !errors.Is(err, ErrOvertaken) {
@@ -87,7 +86,9 @@ func (s *Snapshot) read(ctx context.Context, before *Head) error {
 		return err
 	}
 	commits := s.takeCommits(before, timeline)
-	replaces, err := l.readRecords(ctx, filter(commits, func(i Instant) bool { return i.Action == hudi.Replace && i.Time > before.Cleaned }))
+	replaces, err := l.readRecords(ctx, filter(commits, func(i Instant) bool {
+		return i.Time > before.Cleaned && (i.Action == hudi.Replace || i.Rewrites() && !i.Foreign && i.Time > before.Settled)
+	}))
 	if err != nil {
 		return err
 	}
@@ -99,6 +100,7 @@ func (s *Snapshot) read(ctx context.Context, before *Head) error {
 	if err != nil {
 		return err
 	}
+	s.presumed = min(max(s.presumed, after.Archived), s.complete)
 	if listingIsTorn(before, &after, timeline) || !s.hasInputs(replaces) {
 		return ErrOvertaken
 	}
@@ -145,16 +147,16 @@ func firstCommit(timeline []Instant) string {
 
 // takeCommits notes which instants are committed, and returns those of the timeline.
 func (s *Snapshot) takeCommits(before *Head, timeline []Instant) (commits []Instant) {
-	s.complete = before.Settled
-	if !s.log.owned || slices.ContainsFunc(timeline, func(i Instant) bool { return i.Foreign }) {
-		s.complete = max(s.complete, firstCommit(timeline)) // another engine archives without settling
+	if !s.log.owned() || before.Adopted > before.Archived || slices.ContainsFunc(timeline, func(i Instant) bool { return i.Foreign }) {
+		s.presumed = firstCommit(timeline) // another engine archives without telling the head
 	}
+	s.complete = max(before.Settled, s.presumed)
 	asOf := cmp.Or(s.opts.AsOf, "~")
 	for _, instant := range timeline {
 		if instant.IsCommit() && instant.Time <= asOf {
 			commits = append(commits, instant)
 			s.commits[instant.Time], s.Instant = true, instant.Time
-		} else if !instant.Completed() && instant.Action.ChangesRows() && (instant.Foreign || !s.log.owned) {
+		} else if !instant.Completed() && instant.Action.ChangesRows() && (instant.Foreign || !s.log.owned()) {
 			s.pending[instant.Time] = true
 		}
 	}
@@ -205,7 +207,7 @@ func (s *Snapshot) readSchema(ctx context.Context, commits []Instant) (err error
 	}
 	if s.Schema == nil && l.properties.CreateSchema != "" {
 		s.Schema, err = hudi.ArrowSchema(l.properties.CreateSchema)
-	} else if s.Schema != nil && l.owned && from.details == nil {
+	} else if s.Schema != nil && l.owned() && from.details == nil {
 		// Spark drops ids and original names. If it also changed a type, its schema stands as it is.
 		if merged, err := mergeForeign(l.Schema(), s.Schema); err == nil {
 			s.Schema = merged

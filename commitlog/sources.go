@@ -20,6 +20,8 @@ type Progress struct {
 	Stamp  uint64   // a hash of the source's version or modification time
 	Digest [16]byte // of its content
 	Steps  uint64   // a hash of what its rows passed through
+	// Reopened is set once an undo or a restore has taken its rows away: it counts as not loaded.
+	Reopened bool
 }
 
 // Source is one input of a commit.
@@ -29,6 +31,8 @@ type Source struct {
 	// The table keeps only its hash.
 	Key      string
 	Progress Progress
+	Accepted bool // the key advances although no row was read
+	Replaces bool // the commit also removes the rows of the key's earlier loads
 }
 
 // keyHash stands for a key on storage.
@@ -42,16 +46,20 @@ func hashKey(key string) keyHash {
 func (k keyHash) prefix() uint64 { return binary.BigEndian.Uint64(k[:]) }
 
 // advance is a key's progress and the commit that made it, in the form in which it is stored:
-// key hash, Seq, Size, Stamp, Digest, Steps and instant, with numbers big-endian.
+// key hash, Seq, Size, Stamp, Digest, Steps and instant, with numbers big-endian. The instant's
+// highest bit is Reopened.
 type advance [advanceBytes]byte
 
 const advanceBytes = 72
 
 func newAdvance(key keyHash, p Progress, instant string) advance {
-	be := binary.BigEndian
+	be, number := binary.BigEndian, instantNumber(instant)
+	if p.Reopened {
+		number |= 1 << 63
+	}
 	b := append(make([]byte, 0, advanceBytes), key[:]...)
 	b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, uint64(p.Seq)), uint64(p.Size)), p.Stamp)
-	return advance(be.AppendUint64(be.AppendUint64(append(b, p.Digest[:]...), p.Steps), instantNumber(instant)))
+	return advance(be.AppendUint64(be.AppendUint64(append(b, p.Digest[:]...), p.Steps), number))
 }
 
 func (a *advance) key() keyHash { return keyHash(a[:]) }
@@ -59,12 +67,25 @@ func (a *advance) key() keyHash { return keyHash(a[:]) }
 func (a *advance) progress() Progress {
 	be := binary.BigEndian
 	return Progress{Seq: int64(be.Uint64(a[16:])), Size: int64(be.Uint64(a[24:])), Stamp: be.Uint64(a[32:]),
-		Digest: [16]byte(a[40:]), Steps: be.Uint64(a[56:])}
+		Digest: [16]byte(a[40:]), Steps: be.Uint64(a[56:]), Reopened: a[64]>>7 == 1}
 }
 
 type storedSource struct {
 	Name    string `json:"name"`
 	Advance []byte `json:"advance,omitempty"`
+	// Of the key's earlier loads, all stay in the table unless Resets is set, and then only Kept.
+	// This is a further load unless NoRows is set.
+	Resets bool   `json:"resets,omitempty"`
+	Kept   []Load `json:"kept,omitempty"`
+	NoRows bool   `json:"noRows,omitempty"`
+}
+
+// advance returns nil for a source with no key.
+func (s storedSource) advance() *advance {
+	if len(s.Advance) == 0 {
+		return nil
+	}
+	return (*advance)(s.Advance)
 }
 
 const (
@@ -74,14 +95,14 @@ const (
 )
 
 // recordSources puts sources in the commit's details, or in its side file.
-func (tx *Tx) recordSources(ctx context.Context, sources []Source) error {
+func (tx *Tx) recordSources(ctx context.Context, sources []Source, resets []storedSource) error {
 	if err := tx.claiming.enter(ctx); err != nil {
 		return err
 	}
 	defer tx.claiming.leave()
 	stored := make([]storedSource, len(sources))
 	for i, source := range sources {
-		stored[i].Name = source.Name
+		stored[i] = storedSource{Name: source.Name, Resets: source.Replaces, NoRows: source.Accepted}
 		if source.Key == "" {
 			continue
 		}
@@ -92,6 +113,7 @@ func (tx *Tx) recordSources(ctx context.Context, sources []Source) error {
 		delete(tx.won, key)
 		stored[i].Advance = new(newAdvance(key, source.Progress, tx.time))[:]
 	}
+	stored = append(stored, resets...)
 	tx.details.SourceCount = len(stored)
 	if len(stored) <= maxInlineSources {
 		tx.details.Sources = stored
@@ -112,18 +134,13 @@ func (tx *Tx) recordSources(ctx context.Context, sources []Source) error {
 }
 
 // eachSource calls do for the sources of a commit, in order.
-func (l *Log) eachSource(ctx context.Context, instant string, d *details, do func(name string, a *advance)) error {
+func (l *Log) eachSource(ctx context.Context, instant string, d *details, do func(index int, source storedSource)) error {
 	count := 0
 	visit := func(source storedSource) {
-		switch len(source.Advance) {
-		case 0:
-			do(source.Name, nil)
-		case advanceBytes:
-			do(source.Name, (*advance)(source.Advance))
-		default:
-			return
+		if len(source.Advance) == 0 || len(source.Advance) == advanceBytes {
+			do(count, source)
+			count++
 		}
-		count++
 	}
 	if d == nil {
 		return nil
@@ -163,8 +180,8 @@ func (l *Log) readSourcesFile(ctx context.Context, instant string, visit func(st
 }
 
 func (l *Log) eachAdvance(ctx context.Context, r *record, do func(advance)) error {
-	return l.eachSource(ctx, r.Time, r.details, func(_ string, a *advance) {
-		if a != nil {
+	return l.eachSource(ctx, r.Time, r.details, func(_ int, source storedSource) {
+		if a := source.advance(); a != nil {
 			do(*a)
 		}
 	})
@@ -173,9 +190,9 @@ func (l *Log) eachAdvance(ctx context.Context, r *record, do func(advance)) erro
 // Sources returns the inputs of a commit, in order and without their keys.
 func (l *Log) Sources(ctx context.Context, entry Entry) ([]Source, error) {
 	var sources []Source
-	err := l.eachSource(ctx, entry.Instant, entry.details, func(name string, a *advance) {
-		source := Source{Name: name}
-		if a != nil {
+	err := l.eachSource(ctx, entry.Instant, entry.details, func(_ int, stored storedSource) {
+		source := Source{Name: stored.Name, Accepted: stored.NoRows, Replaces: stored.Resets}
+		if a := stored.advance(); a != nil {
 			source.Progress = a.progress()
 		}
 		sources = append(sources, source)

@@ -30,9 +30,14 @@ func (i Instant) Completed() bool { return i.State == hudi.Completed }
 // IsCommit reports whether the instant is a published commit or replacecommit.
 func (i Instant) IsCommit() bool { return i.Completed() && i.Action.ChangesRows() }
 
-// IsAppend reports whether the instant is a writer's published commit, and not the table's own upkeep.
-func (i Instant) IsAppend() bool {
-	return i.Completed() && i.Action == hudi.Commit && (i.Foreign || kindOf(i.Time) != markerKind)
+// IsWrite reports whether the instant is a writer's published commit, and not the table's own upkeep.
+func (i Instant) IsWrite() bool {
+	return i.IsCommit() && (i.Foreign || kindOf(i.Time) != markerKind && kindOf(i.Time) != clusterKind)
+}
+
+// Rewrites reports whether the instant is of a kind that can replace files or give them new versions.
+func (i Instant) Rewrites() bool {
+	return i.Action == hudi.Replace || i.Action == hudi.Commit && (i.Foreign || kindOf(i.Time) == editKind)
 }
 
 func timelineKey(instant string, action hudi.Action, state hudi.State) string {

@@ -29,6 +29,7 @@ type TxOptions struct {
 type Tx struct {
 	*attempt
 	schema *arrow.Schema
+	edit   *edit // nil for an append
 
 	secured    chan struct{} // closed when securedErr and attempt.head are set
 	securedErr error
@@ -45,7 +46,7 @@ type Tx struct {
 
 // Begin starts a commit that appends.
 func (l *Log) Begin(ctx context.Context, opts TxOptions) (*Tx, error) {
-	if err := l.prepare(ctx); err != nil {
+	if err := l.Prepare(ctx); err != nil {
 		return nil, err
 	}
 	if !opts.Overlap || l.crowded() {
@@ -152,6 +153,12 @@ type Change struct {
 	// Sources are in the order by which rows refer to them.
 	Sources  []Source
 	Rejected int64 // rows
+
+	// The rest is for edits. One of Files that is in a live file group is that group's new version.
+	Removed []DataFile // live files to drop
+	Scope   *Scope     // nil for the whole table, or with Insert for nothing
+	Undoes  string     // the commit whose sources can be loaded again
+	Counts  Counts
 }
 
 var errEnded = errors.New("the transaction has ended")
@@ -168,10 +175,14 @@ func (tx *Tx) end() bool {
 // Commit makes the change durable and visible, and ends the transaction. After an *UnknownError the
 // change may yet appear; after any other error it never will.
 func (tx *Tx) Commit(ctx context.Context, change Change) error {
-	if err := tx.commit(ctx, change, &hudi.CommitMetadata{Operation: "BULK_INSERT"}); err != nil {
+	l := tx.log
+	err := tx.commit(ctx, change, &hudi.CommitMetadata{Operation: "BULK_INSERT"})
+	if tx.edit != nil && tx.edit.retypes {
+		_ = l.endRetype(context.WithoutCancel(ctx)) // or the next writer will
+	}
+	if err != nil {
 		return err
 	}
-	l := tx.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.own = Activity{l.own.Commits + 1, l.own.Sources + len(change.Sources), max(l.own.Newest, tx.time)}
@@ -211,7 +222,17 @@ func (tx *Tx) describe(ctx context.Context, change Change, metadata *hudi.Commit
 		tickets = append(tickets, file.Ticket)
 		metadata.Stats[file.Partition] = append(metadata.Stats[file.Partition], writeStat(file))
 	}
-	if err := tx.recordSources(ctx, change.Sources); err != nil {
+	var resets []storedSource
+	var err error
+	if tx.edit != nil {
+		resets, err = tx.describeEdit(ctx, change, metadata)
+	} else if len(change.Removed) > 0 {
+		err = errors.New("an append cannot remove files")
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := tx.recordSources(ctx, change.Sources, resets); err != nil {
 		return nil, err
 	}
 	for _, kind := range slices.Sorted(maps.Keys(tx.attached)) {
@@ -221,6 +242,11 @@ func (tx *Tx) describe(ctx context.Context, change Change, metadata *hudi.Commit
 		}
 		delete(tx.attached, kind)
 		tickets = append(tickets, ticket)
+	}
+	if tx.edit != nil {
+		if err := tx.checkConflicts(ctx); err != nil {
+			return nil, err
+		}
 	}
 	// The schema comes last, so that input which fails leaves no column behind.
 	avroSchema, err := tx.agreeOnSchema(ctx, change)
@@ -243,8 +269,11 @@ func (tx *Tx) checkFile(file DataFile) error {
 	return nil
 }
 
+// noCommit is Hudi's previous commit of a new file group.
+const noCommit = "null"
+
 func writeStat(file DataFile) hudi.WriteStat {
-	stat := hudi.WriteStat{FileID: file.FileID, Path: file.Path, Partition: file.Partition, PreviousCommit: "null",
+	stat := hudi.WriteStat{FileID: file.FileID, Path: file.Path, Partition: file.Partition, PreviousCommit: noCommit,
 		Rows: file.Rows, Inserts: file.Rows, BytesWritten: file.Bytes, FileBytes: file.Bytes}
 	if len(file.Columns) > 0 {
 		stat.Columns = encode(file.Columns)
@@ -301,4 +330,12 @@ func (l *Log) publishMarker(ctx context.Context, above string) (string, error) {
 			return a.time, err
 		}
 	}
+}
+
+// Mark publishes an empty commit, so that every earlier one can be archived.
+func (l *Log) Mark(ctx context.Context, above string) (string, error) {
+	if err := l.Prepare(ctx); err != nil {
+		return "", err
+	}
+	return l.publishMarker(ctx, above)
 }

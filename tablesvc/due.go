@@ -49,7 +49,7 @@ func (s *Service) due(ctx context.Context) (bool, error) {
 		if err != nil {
 			return false, err
 		}
-		if instant.IsAppend() && instant.Time > notes.Counted {
+		if instant.IsWrite() && instant.Time > notes.Counted {
 			commits++
 		}
 		if commits >= commitsPerRound(head.Settings) || designated && instant.Time > head.Settled {

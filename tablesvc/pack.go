@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"ingest/commitlog"
-	"ingest/commitlog/hudi"
 )
 
 // Beyond either of these, listing the whole table costs less than finding and listing what changed.
@@ -29,11 +28,11 @@ func (r *round) pack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A pending replacecommit would make this one yield.
+	// Clustering would yield to these.
 	contested := slices.ContainsFunc(instants, func(i commitlog.Instant) bool {
-		return i.Action == hudi.Replace && !i.Completed() && i.Time > head.Settled
+		return i.Rewrites() && !i.Completed() && i.Time > head.Settled
 	})
-	commits := slices.DeleteFunc(instants, func(i commitlog.Instant) bool { return !i.IsAppend() })
+	commits := slices.DeleteFunc(instants, func(i commitlog.Instant) bool { return !i.IsWrite() })
 	every := commitsPerRound(head.Settings)
 	if n := len(commits); n >= every && commits[n-every].Time > r.notes.Counted || n > 0 && r.thorough {
 		r.notes.Counted = max(r.notes.Counted, commits[n-1].Time)

@@ -30,50 +30,54 @@ func (r *round) clean(ctx context.Context) error {
 		return err
 	}
 	through, next, err := r.expired(ctx, head)
-	for deleted := 1; err == nil && through != "" && deleted > 0 && head.Cleaned < through; {
-		if deleted, err = r.log.Clean(ctx, through); err == nil {
-			r.report.CleanedFiles += deleted
-			head, err = r.log.Head(ctx)
-		}
+	if err == nil && through != "" {
+		r.report.CleanedFiles, err = r.log.Clean(ctx, through)
 	}
-	if err == nil && head.Cleaned >= through {
+	if err == nil {
 		r.notes.Uncleaned = next
 	}
 	return err
 }
 
-// expired returns the last of the replacecommits, in order, whose retention is over, and when the
-// one after it was published. Ages are by the store's own clock.
+// expired returns the last of the commits that replace files, in order, whose retention is over, and
+// when the one after it was published. Ages are by the store's own clock.
 func (r *round) expired(ctx context.Context, head commitlog.Head) (through string, next time.Time, err error) {
-	type replace struct {
+	type rewrite struct {
 		commitlog.Instant
-		commitsBefore int
+		writesBefore int
+		harmless     bool // it turned out to replace nothing
 	}
-	var replaces []replace
-	keep, commits := retentionOf(head.Settings), 0
-	age := func(r replace) time.Duration { return head.Modified.Sub(r.Modified) }
+	var rewrites []rewrite
+	keep, writes := retentionOf(head.Settings), 0
+	age := func(r rewrite) time.Duration { return head.Modified.Sub(r.Modified) }
 	for instant, err := range r.log.Instants(ctx, max(head.Cleaned, head.Archived)) {
 		if err != nil {
 			return "", next, err
 		}
 		// Once one is too young, the listing goes on only to count commits.
-		if n := len(replaces); n > 0 && age(replaces[n-1]) < keep.atLeast {
-			if n == 1 || commits-replaces[n-2].commitsBefore >= keep.laterCommits {
+		if n := len(rewrites); n > 0 && !rewrites[n-1].harmless && age(rewrites[n-1]) < keep.atLeast {
+			if n == 1 || writes-rewrites[n-2].writesBefore >= keep.laterCommits {
 				break
 			}
-		} else if instant.Completed() && instant.Action == hudi.Replace {
-			replaces = append(replaces, replace{instant, commits})
+		} else if instant.Completed() && instant.Rewrites() {
+			supersedes := true
+			if instant.Action == hudi.Commit && instant.Time > head.Thinned {
+				if supersedes, err = r.log.Supersedes(ctx, instant); err != nil {
+					return "", next, err
+				}
+			}
+			rewrites = append(rewrites, rewrite{instant, writes, !supersedes})
 		}
-		if instant.IsAppend() {
-			commits++
+		if instant.IsWrite() {
+			writes++
 		}
 	}
-	for _, replace := range replaces {
-		over := age(replace) >= keep.atMost || age(replace) >= keep.atLeast && commits-replace.commitsBefore >= keep.laterCommits
-		if !over || replace.Time > head.Settled {
-			return through, replace.Modified, nil
+	for _, rewrite := range rewrites {
+		over := age(rewrite) >= keep.atMost || age(rewrite) >= keep.atLeast && writes-rewrite.writesBefore >= keep.laterCommits
+		if !over && !rewrite.harmless && rewrite.Time > head.Thinned || rewrite.Time > head.Settled {
+			return through, rewrite.Modified, nil
 		}
-		through = replace.Time
+		through = rewrite.Time
 	}
 	return through, next, nil
 }

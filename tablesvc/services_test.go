@@ -256,6 +256,7 @@ func TestAnAbandonedInstantBlocksArchivalUntilItExpires(t *testing.T) {
 		log, store := w.process()
 		killed, _ := logtest.Begin(w.T, log, "abandoned")
 		store.SetHook(storetest.FailBefore(storage.ErrRefused))
+		time.Sleep(time.Second)
 		defer func() { _ = killed.Abort(w.Context()) }()
 		w.commit(w.log, 100)
 		report, status := w.once(nil), w.status()

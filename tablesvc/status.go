@@ -20,7 +20,7 @@ type Status struct {
 	ActiveInstants int
 	Unsettled      int // instants
 	Unclustered    int // commits since clustering last ran
-	AwaitingClean  int // replacecommits whose replaced files are still kept
+	AwaitingClean  int // commits whose replaced files are still kept
 
 	Blocked  string // what keeps the timeline from shrinking
 	Warnings []string
@@ -39,7 +39,7 @@ func Inspect(ctx context.Context, log *commitlog.Log) (Status, error) {
 	status := Status{LastRound: head.Services.LastRound, ActiveInstants: len(timeline)}
 	var unsettled []commitlog.Instant
 	for _, instant := range timeline {
-		if instant.Time > head.Settled || instant.Foreign {
+		if instant.Action != hudi.Savepoint && (instant.Time > head.Settled || instant.Foreign) {
 			unsettled = append(unsettled, instant)
 		}
 	}
@@ -48,6 +48,8 @@ func Inspect(ctx context.Context, log *commitlog.Log) (Status, error) {
 	}
 	if err := log.Writable(); err != nil {
 		status.Warnings = append(status.Warnings, err.Error())
+	}
+	if head.Floor == "" || len(status.Warnings) > 0 { // ingest does not write here
 		return status, nil
 	}
 	if isLive(log, head.Services.Lease) {
@@ -74,10 +76,10 @@ func (s *Status) countBacklog(head commitlog.Head, timeline []commitlog.Instant)
 		if instant.Time > head.Settled {
 			s.Unsettled++
 		}
-		if instant.IsAppend() && instant.Time > head.Services.Counted && head.Settings.ClusterEvery >= 0 {
+		if instant.IsWrite() && instant.Time > head.Services.Counted && head.Settings.ClusterEvery >= 0 {
 			s.Unclustered++
 		}
-		if instant.Completed() && instant.Action == hudi.Replace && instant.Time > head.Cleaned {
+		if instant.Completed() && instant.Rewrites() && instant.Time > head.Cleaned {
 			s.AwaitingClean++
 		}
 	}

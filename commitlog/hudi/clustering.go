@@ -67,3 +67,8 @@ func PlanExtra(data []byte) (map[string]string, error) {
 	err := decodeContainer(data, &plan)
 	return plan.Extra, err
 }
+
+// OverwritePlan returns the requested file of a replacecommit that is no clustering.
+func OverwritePlan(operation string, extra map[string]string, nonce Nonce) ([]byte, error) {
+	return encodeContainer(requestedReplaceSchema(), object{"operationType": operation, "extraMetadata": extra}, nonce)
+}

@@ -78,8 +78,9 @@ func TestPaths(t *testing.T) {
 }
 
 func TestProperties(t *testing.T) {
-	want := Properties{Name: "trips", Version: 6, BaseFileFormat: "PARQUET", PartitionFields: []string{"a", "b"}, TimelineFolder: MetaFolder}
-	text := NewProperties("trips", want.PartitionFields)
+	want := Properties{Name: "trips", Version: 6, BaseFileFormat: "PARQUET", PartitionFields: []string{"a", "b"}, TimelineFolder: MetaFolder,
+		KeyFields: []string{"id"}, OrderingField: "at", KeyGenerator: "Complex", UTC: true, HiveStyle: true, URLEncode: true, MetaFields: true}
+	text := NewProperties("trips", want.PartitionFields, want.KeyFields, "at")
 	if diff := cmp.Diff(want, must(ParseProperties(text))); diff != "" {
 		t.Error(diff)
 	}
