@@ -105,16 +105,17 @@ func (l *Log) nextInstant(want intent, tries int) (string, error) {
 	at := l.store.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	digits := uint64(1 + want.kind.lastDigit - want.kind.firstDigit)
 	if above := max(want.above, l.head.Floor, l.lastInstant); hudi.InstantAt(at) <= above {
 		last, err := hudi.InstantTime(above)
 		if err != nil {
 			return "", err
 		}
-		at = last.Add(time.Millisecond)
+		at, digits = last.Add(time.Millisecond), 1 // it is ahead of the clock, so it wastes none
 	}
 	// Writers that miss their digits spread over the next ones, or most would meet at the first.
 	if at = at.Add(jitter); !want.kind.owns(hudi.InstantAt(at)) {
-		digit := want.kind.firstDigit + byte(l.opts.Random()%uint64(1+want.kind.lastDigit-want.kind.firstDigit))
+		digit := want.kind.firstDigit + byte(l.opts.Random()%digits)
 		at = at.Add(time.Duration((int(digit-'0')+10-at.Nanosecond()/1e6%10)%10) * time.Millisecond)
 	}
 	l.lastInstant = hudi.InstantAt(at)

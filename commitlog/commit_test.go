@@ -72,6 +72,7 @@ func TestACommitTakesEightRequests(t *testing.T) {
 	inBubble(t, func(t *testing.T, store *storetest.Faulty, log *commitlog.Log) {
 		logtest.Append(t, log, "first")
 		paused, _ := logtest.Begin(t, reopen(t, store), "paused")
+		time.Sleep(time.Second)
 		store.TakeTrace()
 		instant := logtest.Append(t, log, "second")
 		var got []string

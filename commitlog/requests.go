@@ -17,7 +17,7 @@ import (
 
 // Bounds on sending a request again that keeps getting no clear answer. The store has retries of its own.
 const (
-	minSends = 4 // whatever the time, which a pause of this process may have used up
+	minSends    = 4 // whatever the time, which a pause of this process may have used up
 	maxSends    = 8
 	maxSendTime = 30 * time.Second
 )
