@@ -1,0 +1,58 @@
+package e2e
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestAwkwardPartitionValues(t *testing.T) {
+	everywhere(t, func(t *testing.T, p place) {
+		values := []string{"north", "north/", "north/east", "k=v", "two words", "Zürich 東京", "100%", "a%2Fb", "a+b", "..", "it's #1?"}
+		input := `{"id":-1}` + "\n"
+		for id, value := range values {
+			line, err := json.Marshal(row{"region": value, "id": id})
+			must(t, err)
+			input += string(line) + "\n"
+		}
+		p.load(t, "regions.jsonl", input, "--partition-by", "region")
+		want := tableOf(t, types{"region": "string", "id": "bigint"}, input)
+		p.holds(t, want, byIngest, byOldSpark, byNewSpark, byHudiRS)
+		// Trino 434 shows the null partition of a text column as Hive's marker, whoever wrote the table.
+		p.holds(t, want.mapped("region", func(value any) any { return cmp.Or[any](value, `\N`) }), byTrino)
+
+		t.Run("filtered", func(t *testing.T) {
+			inEach(t, sqlReaders, func(t *testing.T, r reader) {
+				for _, value := range values[:6] {
+					equal(t, r.read(t, p, want.Types, "region = "+quoted(value)), want.where(func(r row) bool { return r["region"] == value }))
+				}
+			})
+		})
+		for file := range strings.Lines(p.do(t, "files")) {
+			if below := strings.TrimPrefix(file, p.table+"/"); strings.Count(below, "/") != 1 {
+				t.Errorf("%s is not in a folder of its own", below)
+			}
+		}
+	})
+}
+
+func TestPartitionValuesThatHudiCannotKeep(t *testing.T) {
+	t.Parallel()
+	p := inFolder(t)
+	for _, value := range []string{"", "__HIVE_DEFAULT_PARTITION__"} {
+		p.loader(t, "-", "--partition-by", "region").withInput(fmt.Sprintf(`{"id":1,"region":%q}`, value)).fail(t, "region", "--null")
+	}
+}
+
+func TestPartitionsOfEveryType(t *testing.T) {
+	t.Parallel()
+	p := onMinIO(t)
+	p.load(t, "typed.csv", "ts,n,ok,id\n2025-03-01T23:30:00-02:00,-5,true,1\n2024-12-31T08:15:00Z,7,false,2\n",
+		"--partition-by", "day=date(ts), hr=hour(ts), n, ok, ts")
+	p.holds(t, tableOf(t,
+		types{"ts": "timestamp", "n": "bigint", "ok": "boolean", "id": "bigint", "day": "date", "hr": "int"},
+		`{"id":1,"ts":"2025-03-02 01:30:00","n":-5,"ok":true,"day":"2025-03-02","hr":1}
+		{"id":2,"ts":"2024-12-31 08:15:00","n":7,"ok":false,"day":"2024-12-31","hr":8}`))
+}
