@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"errors"
+	"path"
 
 	"ingest/internal/expr"
 	"ingest/pipeline"
@@ -52,7 +53,7 @@ func (o LoadOptions) graph(sources []string, table string) (pipeline.Graph, erro
 		then("select", &transform.Select{Columns: []string{columns.String()}})
 	}
 	then("write", WriteTable(table, o.Write))
-	return pipeline.Graph{Name: "load", Steps: steps}, nil
+	return pipeline.Graph{Name: "load." + path.Base(table), Steps: steps}, nil
 }
 
 // runToTable runs a graph of our own making, whose steps' names would mean nothing in an error.

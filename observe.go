@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"ingest/internal/storage"
 	"ingest/pipeline"
@@ -13,6 +14,8 @@ import (
 	"ingest/pipeline/source"
 	"ingest/pipeline/transform"
 )
+
+const progressInterval = 200 * time.Millisecond
 
 // observer attaches the log, the figures and the lineage to every attempt of one run.
 type observer struct {
@@ -24,11 +27,33 @@ func observe(graph pipeline.Graph, opts *RunOptions) *observer {
 	o := &observer{}
 	log := hooks.Log(opts.logger(), cmp.Or(opts.StuckAfter, hooks.DefaultStuckAfter))
 	opts.Engine.Hooks = append(slices.Clone(opts.Engine.Hooks), log, o.addFigures)
+	if opts.Progress != nil && !slices.ContainsFunc(graph.Steps, readsFiles) {
+		opts.Engine.Hooks = append(opts.Engine.Hooks, reportRows(opts.Progress))
+		opts.Progress = nil
+	}
 	if lineage := opts.lineage(); lineage != nil {
 		o.job = lineage.PipelineJob(graph, datasetsOf(graph), opts.parentJob)
 		opts.Engine.Hooks = append(opts.Engine.Hooks, o.job.PipelineHook)
 	}
 	return o
+}
+
+func readsFiles(step pipeline.Step) bool {
+	_, ok := chosen(step.Operator).(*readFiles)
+	return ok
+}
+
+// reportRows gives the progress of a graph whose input has no known size: the rows of its sources.
+func reportRows(report func(Progress)) pipeline.Hook {
+	return hooks.Progress(progressInterval, func(run *pipeline.Prepared, figures []pipeline.StepFigures) {
+		var now Progress
+		for _, f := range figures {
+			if slices.ContainsFunc(run.Graph().Steps, func(s pipeline.Step) bool { return s.Name == f.Name && len(s.Inputs) == 0 }) {
+				now.Rows += f.RowsOut
+			}
+		}
+		report(now)
+	})
 }
 
 func (o *observer) addFigures(_ context.Context, event pipeline.Event) error {

@@ -16,9 +16,11 @@ import (
 	"time"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"ingest"
 	"ingest/internal/batch"
+	"ingest/internal/testenv"
 	"ingest/pipeline"
 	"ingest/pipeline/spec"
 )
@@ -207,4 +209,53 @@ func TestWaitForFilesLetsAFileSettle(t *testing.T) {
 		l.wantError(err, "gave up after 1m0s")
 		l.wantError(err, "matches 1 of 2 files")
 	})
+}
+
+func TestProgressCountsRowsWhereThereAreNoFiles(t *testing.T) {
+	l := newLake(t)
+	synctest.Test(t, func(t *testing.T) {
+		l.T = t
+		var rows []int64
+		opts := ingest.RunFileOptions{Steps: []spec.Kind{{Name: "gauge", New: func() pipeline.Operator {
+			return &gauge{note: func(*pipeline.Env) error { time.Sleep(time.Second); return nil }}
+		}}}}
+		opts.Progress = func(now ingest.Progress) { rows = append(rows, now.Rows) }
+		_, err := l.runText("steps: {in: {generate: {rows: 100000}}, slow: {from: in, copies: 1, gauge: {}}}", opts)
+		l.must(err)
+		if rows = slices.Compact(rows); len(rows) < 5 || !slices.IsSorted(rows) || rows[len(rows)-1] != 100_000 {
+			t.Errorf("reported %v", rows)
+		}
+	})
+}
+
+// unlocker is a log that ends a transaction when it is told of a stuck step.
+type unlocker struct {
+	holder *pgconn.PgConn
+	ctx    context.Context
+}
+
+func (u unlocker) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), "such as a database lock") && strings.Contains(string(line), "step=orders") {
+		return len(line), u.holder.Exec(u.ctx, "COMMIT").Close()
+	}
+	return len(line), nil
+}
+
+func TestAStepBehindADatabaseLockIsNamed(t *testing.T) {
+	l, url := newLake(t), testenv.Postgres(t)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	holder, err := pgconn.Connect(ctx, url)
+	l.must(err)
+	defer holder.Close(ctx) //nolint:errcheck // the server ends with the tests
+	l.must(holder.Exec(ctx, "CREATE TABLE orders AS SELECT 7 AS id").Close())
+	l.must(holder.Exec(ctx, "BEGIN; LOCK TABLE orders").Close())
+
+	opts := ingest.RunFileOptions{Variables: map[string]string{"URL": url, "LAKE": l.root}}
+	opts.Logger, opts.StuckAfter = slog.New(slog.NewTextHandler(unlocker{holder, ctx}, nil)), 200*time.Millisecond
+	_, err = ingest.RunFile(ctx, l.file("p.yaml", `steps:
+  orders: {read: {postgres: "${URL}", query: SELECT * FROM orders}}
+  out: {from: orders, write: {table: "${LAKE}/t"}}`), opts)
+	l.must(err)
+	l.wantRows("t", "7")
 }

@@ -38,6 +38,10 @@ func (p *progressBar) update(now ingest.Progress) {
 		return
 	}
 	p.rows.Store(now.Rows)
+	if p.bar == nil && now.TotalBytes == 0 {
+		p.area = mpb.New(mpb.WithOutput(p.out), mpb.WithWidth(1))
+		p.bar = p.area.AddSpinner(0, mpb.AppendDecorators(decor.Any(func(decor.Statistics) string { return counted(p.rows.Load(), "row") })))
+	}
 	if p.bar == nil {
 		p.area = mpb.New(mpb.WithOutput(p.out), mpb.WithWidth(40))
 		p.bar = p.area.AddBar(0,

@@ -39,6 +39,9 @@ type Capacity struct {
 	Bytes int64
 }
 
+// columnOverhead is about what an array takes besides its values. It is most of a batch of one row.
+const columnOverhead = 512
+
 type load struct{ rows, bytes int64 }
 
 func (l *load) add(other load)    { l.rows += other.rows; l.bytes += other.bytes }
@@ -71,7 +74,7 @@ func NewBlocking(capacity Capacity) *Blocking { return &Blocking{capacity: capac
 func (r *Blocking) Put(item Item) {
 	e := &entry{Item: item, arrived: time.Now()}
 	if item.Marker == nil {
-		e.load = load{rows: int64(item.Batch.Rows()), bytes: batch.Bytes(item.Batch.Record)}
+		e.load = load{rows: int64(item.Batch.Rows()), bytes: batch.Bytes(item.Batch.Record) + item.Batch.Record.NumCols()*columnOverhead}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

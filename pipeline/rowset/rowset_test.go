@@ -90,12 +90,19 @@ func TestEveryKindKeepsOrderAndCountsRows(t *testing.T) {
 	}
 }
 
-func TestWideRowsFillARowset(t *testing.T) {
-	r := rowset.NewBlocking(rowset.Capacity{Rows: 10, Bytes: 20})
-	defer r.Close() //nolint:errcheck // the checked budget tells
-	r.Put(rows(batch.NewCheckedBudget(t, 1<<20), nil, 1, 2, 3))
-	if !r.Full() {
-		t.Error("24 bytes fit in 20")
+func TestBytesFillARowsetToo(t *testing.T) {
+	budget := batch.NewCheckedBudget(t, 1<<20)
+	for _, test := range []struct {
+		batches, rows int
+		full          bool
+	}{{1, 100, false}, {1, 1100, true}, {100, 1, true}} {
+		r := rowset.NewBlocking(rowset.Capacity{Rows: 10_000, Bytes: 8 << 10})
+		for range test.batches {
+			r.Put(rows(budget, nil, make([]int64, test.rows)...))
+		}
+		if full := r.Full(); full != test.full || r.Close() != nil {
+			t.Errorf("%+v: full is %v", test, full)
+		}
 	}
 }
 

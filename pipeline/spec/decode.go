@@ -23,6 +23,16 @@ type setting struct {
 
 func (s setting) required() bool { return s.Tag.Get("required") == "true" }
 
+func (s setting) textKind() textKind {
+	switch {
+	case s.Tag.Get("expr") == "true":
+		return sqlText
+	case slices.Contains([]string{"path", "table", "file", "dir"}, s.name):
+		return pathText
+	}
+	return plainText
+}
+
 func (s setting) choices() []string {
 	return strings.FieldsFunc(s.Tag.Get("enum"), func(r rune) bool { return r == ',' })
 }
@@ -151,7 +161,7 @@ func (d *decoder) text(key, n *node, s setting) (string, bool, error) {
 	case list, mapping:
 		return "", false, n.errorf("%q takes a single value; if this is text, put it in quotes", key.text)
 	}
-	text, err := d.scope.expand(n.text, s.Tag.Get("expr") == "true")
+	text, err := d.scope.expand(n.text, s.textKind())
 	return text, err == nil, d.unlessNotYet(n, err)
 }
 
@@ -182,7 +192,7 @@ func (d *decoder) list(key, n *node, target reflect.Value, s setting) error {
 			}
 			continue
 		}
-		texts, err := d.scope.expandList(item.text, s.Tag.Get("expr") == "true")
+		texts, err := d.scope.expandList(item.text, s.textKind())
 		if err != nil {
 			if err := d.unlessNotYet(item, err); err != nil {
 				return err

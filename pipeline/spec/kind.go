@@ -12,6 +12,7 @@
 //	default:"a"      what its zero value means, for the reference
 //	expr:"true"      it holds SQL, in which a variable stands for one value
 //
+// In a setting named path, table, file or dir, a variable cannot lead out of the folder before it.
 // A setting is text, a number, a bool, a time.Duration, an encoding.TextUnmarshaler, one of this
 // package's types, or a slice, pointer or struct of these. An embedded struct lends its settings.
 package spec

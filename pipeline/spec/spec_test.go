@@ -58,7 +58,7 @@ var kinds = []spec.Kind{
 }
 
 var scope = spec.Scope{
-	Variables:   spec.Variables{"LAKE": {"a: b, {c} ${X}"}, "FILES": {"x", "y"}, "N": {"-5"}, "CODE": {"007"}, "EVIL": {`x' or "1"='1`}},
+	Variables:   spec.Variables{"LAKE": {"a: b, {c} ${X}"}, "FILES": {"x", "y"}, "N": {"-5"}, "CODE": {"007"}, "UP": {"a/../.."}, "EVIL": {`x' or "1"='1`}},
 	Environment: func(name string) (string, bool) { return "from env", name == "ENV" },
 }
 
@@ -190,6 +190,7 @@ func TestErrorsPointAtTheLine(t *testing.T) {
 		top + "  a: {probe: {table: *.csv}}":            `a value that starts with * needs quotes`,
 		top + "  a: {probe: {table: '${LKAE}'}}":        `3:22: variable "LKAE" is not set; did you mean "LAKE"?`,
 		top + "  a: {probe: {table: '${DAY}'}}":         `pass --set DAY=VALUE`,
+		top + "  a: {probe: {table: '${UP}/t/${UP}'}}":  `${UP} is "a/../..", which would lead out of the folder`,
 		top + "  a: {probe: {table: '${DAY'}}":          `a variable is written ${NAME}`,
 		top + "  a: {probe: {table: '${FILES}'}}":       `${FILES} has 2 values, but one is needed here`,
 		top + `  a: {probe: {where: "E'${N}'"}}`:        `${N} cannot be used inside E'...'`,

@@ -74,17 +74,26 @@ func (s Scope) lookUp(written string) ([]string, error) {
 	return nil, fmt.Errorf("variable %q is not set%s", name, hint)
 }
 
+// textKind decides how a value is put into a setting.
+type textKind int
+
+const (
+	plainText textKind = iota
+	sqlText
+	pathText
+)
+
 // expandList is expand, but text that is just one variable gives all of its values.
-func (s Scope) expandList(text string, isSQL bool) ([]string, error) {
-	if !isSQL && text != "" && text != "$${" && reference.FindString(text) == text {
+func (s Scope) expandList(text string, kind textKind) ([]string, error) {
+	if kind != sqlText && text != "" && text != "$${" && reference.FindString(text) == text {
 		return s.lookUp(text)
 	}
-	expanded, err := s.expand(text, isSQL)
+	expanded, err := s.expand(text, kind)
 	return []string{expanded}, err
 }
 
 // expand replaces the variables in text. What they bring in is not searched again.
-func (s Scope) expand(text string, isSQL bool) (string, error) {
+func (s Scope) expand(text string, kind textKind) (string, error) {
 	var out strings.Builder
 	var sql sqlPlace
 	var pending error
@@ -110,12 +119,20 @@ func (s Scope) expand(text string, isSQL bool) (string, error) {
 			return "", fmt.Errorf("%s has %d values, but one is needed here; use it as an item of a list, or use for_each", written, len(values))
 		}
 		value := values[0]
-		if isSQL {
-			if value, err = sql.quote(value); err != nil {
-				return "", fmt.Errorf("%s %w", written, err)
-			}
+		if kind == sqlText {
+			value, err = sql.quote(value)
+		} else if kind == pathText && out.Len() > 0 && climbs(value) {
+			err = fmt.Errorf("is %q, which would lead out of the folder before it", value)
+		}
+		if err != nil {
+			return "", fmt.Errorf("%s %w", written, err)
 		}
 		out.WriteString(value)
 	}
 	return out.String() + text[done:], pending
+}
+
+// climbs reports whether a part of a path could go up a folder, alone or with the dots around it.
+func climbs(value string) bool {
+	return slices.ContainsFunc(strings.Split(value, "/"), func(name string) bool { return name == ".." || name == "." })
 }
