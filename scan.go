@@ -94,11 +94,7 @@ func (t *Table) scan(ctx context.Context, opts ScanOptions, stats bool) (*Scan, 
 	if query.Schema = snapshot.Schema; query.Schema == nil { // nothing is loaded yet, so there is nothing to check against
 		query.Schema, query.Columns, query.Where = arrow.NewSchema(nil, nil), nil, nil
 	}
-	if t.log.Writable() == nil { // another engine's folders need not be named after the columns' values
-		for _, partition := range t.log.Partitions() {
-			query.PartitionBy = append(query.PartitionBy, partition.Column)
-		}
-	}
+	query.PartitionBy = scan.FolderColumns(t.log)
 	files := snapshot.Files
 	if opts.Since != "" {
 		query.Seen = since.Seen

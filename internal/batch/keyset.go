@@ -33,6 +33,12 @@ type KeySet struct {
 	keys  Keys
 }
 
+// Reset empties the set, and keeps its memory.
+func (s *KeySet) Reset() {
+	clear(s.slots)
+	s.keys.data, s.keys.starts = s.keys.data[:0], s.keys.starts[:0]
+}
+
 // Len returns the number of keys.
 func (s *KeySet) Len() int { return s.keys.Len() }
 

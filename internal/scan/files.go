@@ -68,7 +68,11 @@ func (s *Scan) open(ctx context.Context, file commitlog.DataFile, f *openFile) e
 	}
 	stored := schema.LocateStored(footer.Schema().Fields(), s.input.Fields())
 	columns := slices.DeleteFunc(slices.Clone(stored), func(column int) bool { return column < 0 })
-	f.rows = footer.Read(s.opts.Budget, columns, s.matchingGroups(footer, stored))
+	groups, err := s.holdingKeys(footer, s.matchingGroups(footer, stored), columns)
+	if err != nil {
+		return err
+	}
+	f.rows = footer.Read(s.opts.Budget, columns, groups)
 	f.plan, err = s.planFor(f.rows.Schema())
 	return err
 }

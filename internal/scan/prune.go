@@ -15,9 +15,25 @@ import (
 	"ingest/internal/textvalue"
 )
 
+// FolderColumns returns the columns whose values a table's folders are known to be named after.
+// Other engines may name theirs after a formatted or unescaped value.
+func FolderColumns(log *commitlog.Log) (columns []string) {
+	if layout := log.Layout(); log.Writable() != nil || !layout.HiveStyle || !layout.URLEncode {
+		return nil
+	}
+	for _, partition := range log.Partitions() {
+		columns = append(columns, partition.Column)
+	}
+	return columns
+}
+
+func (s *Scan) mayMatch(bounds func(column int) expr.Bounds) bool {
+	return (s.where == nil || s.where.MayMatch(bounds)) && (s.opts.MayMatch == nil || s.opts.MayMatch(bounds))
+}
+
 // mayMatchFile judges a file by its folder and by the statistics in its commit.
 func (s *Scan) mayMatchFile(file commitlog.DataFile) bool {
-	return s.where == nil || s.where.MayMatch(func(column int) expr.Bounds {
+	return s.mayMatch(func(column int) expr.Bounds {
 		field := s.input.Field(column)
 		if bounds, ok := s.folderBounds(file.Partition, field); ok {
 			return bounds
@@ -79,7 +95,7 @@ func commitBounds(file commitlog.DataFile, field arrow.Field) expr.Bounds {
 // matchingGroups judges the row groups of a file by its footer. stored gives each input column's place in the file, or -1.
 func (s *Scan) matchingGroups(file *parquetread.File, stored []int) (groups []int) {
 	for group := range file.RowGroups() {
-		if s.where == nil || s.where.MayMatch(func(column int) expr.Bounds {
+		if s.mayMatch(func(column int) expr.Bounds {
 			if stored[column] < 0 {
 				return expr.Bounds{AllNull: true}
 			}
@@ -93,6 +109,24 @@ func (s *Scan) matchingGroups(file *parquetread.File, stored []int) (groups []in
 		}
 	}
 	return groups
+}
+
+// holdingKeys leaves out the row groups that have none of the RecordKeys, where finding that out is less to read than the columns.
+func (s *Scan) holdingKeys(file *parquetread.File, groups, columns []int) (holding []int, err error) {
+	recordKey := file.Schema().FieldIndices(schema.RecordKey)
+	if s.opts.RecordKeys == nil || len(recordKey) == 0 {
+		return groups, nil
+	}
+	for _, group := range groups {
+		mayHold, err := file.MayContain(group, recordKey[0], s.opts.RecordKeys, file.StoredBytes(group, columns))
+		if err != nil {
+			return nil, err
+		}
+		if mayHold {
+			holding = append(holding, group)
+		}
+	}
+	return holding, nil
 }
 
 // sameBounds reports whether a bound of the stored type means the same for the present one.

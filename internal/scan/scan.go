@@ -30,7 +30,12 @@ type Options struct {
 	Limit int64
 	// Seen, if set, leaves out the rows of the commits for which it is true.
 	Seen func(instant string) bool
-	// PartitionBy names the columns whose values the folders are called after.
+	// MayMatch, if set, is false for the bounds of rows that can be passed over. It is given
+	// the index of a chosen column. Unlike Where, it drops no single rows.
+	MayMatch func(bounds func(column int) expr.Bounds) bool
+	// RecordKeys, if set, lets row groups be passed over whose bloom filter has none of these.
+	RecordKeys []string
+	// PartitionBy is the table's FolderColumns.
 	PartitionBy []string
 	Budget      *batch.Budget
 }

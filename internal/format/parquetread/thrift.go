@@ -34,6 +34,8 @@ type (
 		DataPageOffset        int64                   `thrift:"9,required"`
 		DictionaryPageOffset  int64                   `thrift:"11,optional"`
 		Statistics            statistics              `thrift:"12,optional"`
+		BloomFilterOffset     int64                   `thrift:"14,optional"`
+		BloomFilterLength     int32                   `thrift:"15,optional"`
 	}
 	// statistics leaves out the older minimum and maximum, on whose order writers disagreed.
 	statistics struct {
