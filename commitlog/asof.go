@@ -28,7 +28,7 @@ func (s *Snapshot) checkPast(ctx context.Context, head *Head, timeline []Instant
 		return gone
 	}
 
-	past := filter(history, func(e Entry) bool { return e.Instant <= asOf && hudi.Action(e.Action).ChangesRows() })
+	past := filter(history, func(e Entry) bool { return s.Committed(e.Instant) && hudi.Action(e.Action).ChangesRows() })
 	if len(past) == 0 {
 		return fmt.Errorf("%s has no commit as old as %s; `ingest log` lists its commits", l.store.URL(), asOf)
 	}

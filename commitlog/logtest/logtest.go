@@ -3,8 +3,10 @@
 package logtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -50,15 +52,20 @@ var fileCount atomic.Int64
 
 // Stage stages one file of new rows.
 func Stage(ctx context.Context, tx *commitlog.Tx, partition string, values ...string) (commitlog.DataFile, error) {
+	return StageVersion(ctx, tx, commitlog.DataFile{Partition: partition}, values...)
+}
+
+// StageVersion stages new rows as the next version of a file.
+func StageVersion(ctx context.Context, tx *commitlog.Tx, old commitlog.DataFile, values ...string) (commitlog.DataFile, error) {
 	var text strings.Builder
 	for _, value := range values {
 		fmt.Fprintf(&text, "%s %s\n", tx.Instant(), value)
 	}
-	return stageText(ctx, tx, partition, text.String())
+	return stageText(ctx, tx, old.Partition, old.FileID, text.String())
 }
 
-func stageText(ctx context.Context, tx *commitlog.Tx, partition, text string) (commitlog.DataFile, error) {
-	file := commitlog.DataFile{Partition: partition, FileID: fmt.Sprintf("f%d-0", fileCount.Add(1)), Instant: tx.Instant(),
+func stageText(ctx context.Context, tx *commitlog.Tx, partition, id, text string) (commitlog.DataFile, error) {
+	file := commitlog.DataFile{Partition: partition, FileID: cmp.Or(id, fmt.Sprintf("f%d-0", fileCount.Add(1))), Instant: tx.Instant(),
 		Bytes: int64(len(text)), Rows: int64(strings.Count(text, "\n"))}
 	file.Path = strings.TrimPrefix(partition+"/"+hudi.BaseFileName(file.FileID, tx.Instant()), "/")
 	upload, err := tx.Stage(ctx, file.Path)
@@ -103,7 +110,7 @@ func Join(ctx context.Context, store storage.Store, tx *commitlog.Tx, group []co
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
-	file, err := stageText(ctx, tx, group[0].Partition, string(slices.Concat(texts...)))
+	file, err := stageText(ctx, tx, group[0].Partition, "", string(slices.Concat(texts...)))
 	return []commitlog.DataFile{file}, err
 }
 
@@ -153,7 +160,7 @@ func Keys(t testing.TB, store storage.Store, prefix string) (keys []string) {
 }
 
 // visibleToHudi shows a file if its instant is completed or older than the first completed one,
-// and no completed replacecommit names it.
+// no completed replacecommit names it, and it has no such newer version.
 func visibleToHudi(t testing.TB, store storage.Store) []commitlog.DataFile {
 	completed, replaced, first := map[string]bool{}, map[string]bool{}, ""
 	for _, key := range Keys(t, store, ".hoodie/2") {
@@ -171,12 +178,12 @@ func visibleToHudi(t testing.TB, store storage.Store) []commitlog.DataFile {
 			}
 		}
 	}
-	var files []commitlog.DataFile
+	newest := map[string]commitlog.DataFile{}
 	for _, key := range Keys(t, store, "") {
 		id, instant, ok := hudi.ParseBaseFileName(key[strings.LastIndexByte(key, '/')+1:])
-		if ok && !replaced[id] && (completed[instant] || instant < first) {
-			files = append(files, commitlog.DataFile{Path: key, Instant: instant})
+		if ok && !replaced[id] && (completed[instant] || instant < first) && instant > newest[id].Instant {
+			newest[id] = commitlog.DataFile{Path: key, Instant: instant}
 		}
 	}
-	return files
+	return slices.Collect(maps.Values(newest))
 }
