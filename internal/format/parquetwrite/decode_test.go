@@ -189,6 +189,9 @@ func (m *model) check(t *testing.T, data []byte) {
 			if meta := &entry.Columns[leaf].MetaData; describeStatistics(meta) != describeSlots(slots) {
 				t.Fatalf("%v has the statistics %s, want %s", meta.PathInSchema, describeStatistics(meta), describeSlots(slots))
 			}
+			if slices.Contains(entry.Columns[leaf].MetaData.Encoding, format.DeltaLengthByteArray) {
+				t.Fatal("Spark 3.5 misreads DELTA_LENGTH_BYTE_ARRAY")
+			}
 			got = append(got, slots...)
 		}
 		if !slices.EqualFunc(got, want, slot.equal) {

@@ -42,7 +42,6 @@ type page struct {
 
 var (
 	deltaIntegers delta.BinaryPackedEncoding
-	deltaLengths  delta.LengthByteArrayEncoding
 	deltaPrefixes delta.ByteArrayEncoding
 )
 
@@ -155,10 +154,25 @@ func (s *scratch) encodeValues(l *leaf, v values, bounds *bounds) (encoding form
 		encoding = format.DeltaByteArray
 		s.encoded, err = deltaPrefixes.EncodeByteArray(s.encoded, v.data, batch.View[uint32](v.offsets))
 	default:
-		encoding = format.DeltaLengthByteArray
-		s.encoded, err = deltaLengths.EncodeByteArray(s.encoded, v.bytes(), batch.View[uint32](v.offsets))
+		encoding, err = format.DeltaByteArray, s.encodeText(v)
 	}
 	return encoding, s.encoded, err
+}
+
+// encodeText writes DELTA_BYTE_ARRAY without looking for shared prefixes, which the codec finds anyway.
+// DELTA_LENGTH_BYTE_ARRAY is the same but for those zeros, and must never be used: Spark 3.5 silently misreads it.
+func (s *scratch) encodeText(v values) (err error) {
+	lengths := sized(s.integers, len(v.offsets)-1)
+	clear(lengths)
+	if s.encoded, err = deltaIntegers.EncodeInt32(s.encoded, lengths); err != nil {
+		return err
+	}
+	for i, end := range v.offsets[1:] {
+		lengths[i] = end - v.offsets[i]
+	}
+	s.spare, err = deltaIntegers.EncodeInt32(s.spare, lengths)
+	s.integers, s.encoded = lengths, append(append(s.encoded, s.spare...), v.bytes()...)
+	return err
 }
 
 func narrow(out []int32, numbers []int64) {
