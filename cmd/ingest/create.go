@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strings"
@@ -48,16 +49,25 @@ func newCreateCommand(app *app) *cobra.Command {
 }
 
 func newConfigCommand(app *app) *cobra.Command {
-	return &cobra.Command{
+	var retype string
+	var dryRun bool
+	cmd := &cobra.Command{
 		Use:     "config TABLE [KEY=VALUE]...",
 		Short:   "Show or change a table's settings",
 		Long:    "Show or change a table's settings, for all of its writers.\n\n" + settingsHelp,
-		Example: "  ingest config lake/events retention=24h sort-by=ts",
+		Example: "  ingest config lake/events retention=24h sort-by=ts\n  ingest config lake/events --retype 'zip string'",
 		Args:    takes(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			changes, err := parseSettings(args[1:])
-			if err != nil {
+			switch retyping := cmd.Flag("retype").Changed; {
+			case err != nil:
 				return err
+			case retyping && len(changes) > 0:
+				return usagef("--retype cannot go with settings; run config twice")
+			case retyping:
+				return app.retype(cmd.Context(), args[0], retype, dryRun)
+			case dryRun:
+				return usagef("--dry-run needs --retype")
 			}
 			table, err := app.open(cmd.Context(), args[0])
 			if err == nil && len(changes) > 0 {
@@ -77,6 +87,21 @@ func newConfigCommand(app *app) *cobra.Command {
 			})
 		},
 	}
+	cmd.Flags().StringVar(&retype, "retype", "", "rewrite the table with new types for these `columns`, as in 'zip string', if every value survives")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "with --retype, check every value, and change nothing")
+	return cmd
+}
+
+func (a *app) retype(ctx context.Context, location, columns string, dryRun bool) error {
+	table, err := a.open(ctx, location)
+	if err != nil {
+		return err
+	}
+	result, err := table.Retype(ctx, columns, dryRun)
+	if err != nil {
+		return err
+	}
+	return a.reportChange(result, dryRun, "rewrite", "rewrote")
 }
 
 func parseSettings(args []string) (map[string]string, error) {
