@@ -9,7 +9,6 @@ import (
 
 	"ingest/commitlog"
 	"ingest/internal/batch"
-	"ingest/internal/format/parquetwrite"
 	"ingest/internal/scan"
 	"ingest/internal/schema"
 	"ingest/internal/storage"
@@ -36,13 +35,11 @@ func (p *Packer) Rewrite(ctx context.Context, log *commitlog.Log, tx *commitlog.
 	if err != nil {
 		return nil, err
 	}
-	output, err := sink.New(ctx, sink.Options{
-		Schema: tx.Schema(), Instant: tx.Instant(), Stage: tx.Stage, Budget: p.budget, Spill: p.spill,
-		// A group that grows a little must not leave a sliver to merge again.
-		FileBytes:   settings.FileBytes + settings.FileBytes/4,
-		Compression: parquetwrite.Compression(settings.Compression),
-		Rewrite:     &sink.Rewrite{Partition: group[0].Partition, ID: group[0].FileID},
-	})
+	opts := sink.OptionsFor(log, tx)
+	opts.Budget, opts.Spill = p.budget, p.spill
+	opts.FileBytes += opts.FileBytes / 4 // a group that grows a little must not leave a sliver to merge again
+	opts.Rewrite = &sink.Rewrite{Partition: group[0].Partition, ID: group[0].FileID}
+	output, err := sink.New(ctx, opts)
 	if err != nil {
 		return nil, err
 	}

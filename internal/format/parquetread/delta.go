@@ -198,6 +198,15 @@ func (d *deltaPrefixes) decode(out *values, n int) error {
 		return err
 	}
 	ends, previous := out.extendOffsets(n), d.previous
+	if total == len(text) && n > 0 && ends != nil { // nothing is shared, as in our own files
+		copy(room, text)
+		for i, length := range suffixes {
+			end += int(length)
+			ends[i] = int32(end)
+		}
+		d.previous = append(d.previous[:0], text[total-length:]...)
+		return nil
+	}
 	for i, prefix := range prefixes {
 		value := room[:prefix+suffixes[i]]
 		copy(value, previous[:prefix])
