@@ -216,12 +216,7 @@ func (s *joinSide) read() error {
 	if in.Release(); err != nil {
 		return err
 	}
-	if s.input == 0 || len(s.group) == 0 {
-		release(s.held)
-		s.held, s.widest, s.groupBytes = s.held[:0], 0, 0
-	} else if len(s.held) > 1 {
-		s.groupBytes += batch.Bytes(s.held[len(s.held)-1].Record)
-	}
+	s.dropSpent()
 	s.held, s.widest, s.row = append(s.held, keyed), max(s.widest, widestRow(keyed.Record.Columns())), 0
 	if err := s.checkGroupFits(); err != nil {
 		return err
@@ -229,10 +224,32 @@ func (s *joinSide) read() error {
 	return s.encode(keyed)
 }
 
+// dropSpent releases the batches before the one in which the group starts.
+func (s *joinSide) dropSpent() {
+	spent := len(s.held)
+	if s.input == 1 && len(s.group) > 0 {
+		spent = int(s.group[0].Source)
+	}
+	if spent == 0 { // the group goes on through another whole batch
+		s.groupBytes += batch.Bytes(s.held[len(s.held)-1].Record)
+		return
+	}
+	release(s.held[:spent])
+	s.held, s.widest, s.groupBytes = slices.Delete(s.held, 0, spent), 0, 0
+	for _, b := range s.held {
+		s.widest = max(s.widest, widestRow(b.Record.Columns()))
+	}
+	if s.input == 1 {
+		for i := range s.group {
+			s.group[i].Source -= int32(spent)
+		}
+	}
+}
+
 // checkGroupFits bounds the right rows of one key, which are all held while the left ones meet them.
 func (s *joinSide) checkGroupFits() error {
 	limit := max(s.env.Budget.Limit()/2, batchBytes)
-	if s.groupBytes+8*int64(len(s.group)) <= limit {
+	if s.input == 0 || s.groupBytes+8*int64(len(s.group)) <= limit {
 		return nil
 	}
 	return fmt.Errorf("the rows of the second input with %s take more than %s; put that input first, or raise the memory",

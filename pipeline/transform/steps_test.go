@@ -117,6 +117,14 @@ func TestSpilledLookupLetsNoBarrierOvertakeItsRows(t *testing.T) {
 	}
 }
 
+func TestMergeJoinHoldsOnlyTheCurrentKey(t *testing.T) {
+	out := mustRun(t, nil, cramped, `l: {generate: {rows: 1500000}}
+		r: {generate: {rows: 1500000}}
+		j: {from: [l, r], merge_join: {on: id = id}}
+		n: {from: j, group_by: {aggregate: {rows: count(*), apart: max(abs(id - id_right))}}}`)
+	sameRows(t, "a long join of unique keys", out.rows, []string{"1500000 0"})
+}
+
 func TestBlockingSpillsPastItsCache(t *testing.T) {
 	in := shop(t)
 	all := mustRun(t, in, roomy, `a: {from: orders, blocking: {cache_size: 900}}`)
