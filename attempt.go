@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,7 +27,7 @@ type attempt struct {
 	// steps holds the part of the graph that feeds the sinks that are due.
 	steps   []pipeline.Step
 	feeds   map[string]*feed
-	appends []*appending
+	writes  []*writing
 	exports []*export
 
 	started    time.Time
@@ -55,14 +56,16 @@ func (r *run) newAttempt() *attempt {
 			f := a.newFeed(r.inputs[step.Name])
 			a.feeds[step.Name], step.Operator = f, standIn{op, f.prepare}
 		case *writeTable:
-			w := a.newAppending(r.target(step.Name))
-			a.appends, step.Operator = append(a.appends, w), standIn{op, w.prepare}
+			w := a.newWriting(r.target(step.Name))
+			a.writes, step.Operator = append(a.writes, w), standIn{op, w.prepare}
 		case *writeFile:
 			e := &export{writeFile: op, opts: r.opts.Options}
 			a.exports, step.Operator = append(a.exports, e), standIn{op, e.prepare}
 		}
 		a.steps = append(a.steps, step)
 	}
+	// Two runs that lock the same tables do so in the same order.
+	slices.SortFunc(a.writes, func(a, b *writing) int { return strings.Compare(a.table.Location(), b.table.Location()) })
 	return a
 }
 
@@ -96,7 +99,7 @@ func (a *attempt) execute(ctx context.Context) (err error) {
 	if err := a.studyTheRest(ctx); err != nil {
 		return err
 	}
-	for _, w := range a.appends {
+	for _, w := range a.writes {
 		if err := w.commit(ctx); err != nil {
 			return &pipeline.StepError{Step: w.step, Err: err}
 		}
@@ -120,7 +123,7 @@ func (a *attempt) begin(ctx context.Context) (*pipeline.Prepared, error) {
 		return nil, err
 	}
 	stale, overlap := false, a.setbacks == 0 && a.replayIsCheap()
-	for _, w := range a.appends {
+	for _, w := range a.writes {
 		moved, err := w.begin(ctx, overlap)
 		if err != nil {
 			return nil, errors.Join(&pipeline.StepError{Step: w.step, Err: err}, prepared.Close())
@@ -159,7 +162,7 @@ func (a *attempt) replayIsCheap() bool {
 // later commits or other processes: their values must fit too.
 func (a *attempt) studyTheRest(ctx context.Context) error {
 	for _, f := range a.feeds {
-		if !slices.ContainsFunc(a.appends, func(w *appending) bool { return w.base == nil && w.hasRows() && slices.Contains(f.tables, w.target) }) {
+		if !slices.ContainsFunc(a.writes, func(w *writing) bool { return w.base == nil && w.hasRows() && slices.Contains(f.tables, w.target) }) {
 			continue
 		}
 		rest := slices.Concat(f.waiting, f.busy, f.passed)
@@ -179,7 +182,7 @@ func (a *attempt) studyTheRest(ctx context.Context) error {
 
 // end drops whatever was not committed, and lines the files up for the next attempt.
 func (a *attempt) end(ctx context.Context, committed bool) {
-	for _, w := range a.appends {
+	for _, w := range a.writes {
 		w.abort(ctx)
 	}
 	for _, e := range a.exports {

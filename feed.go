@@ -79,7 +79,7 @@ func (f *feed) next(ctx context.Context) ([]*source.File, error) {
 			return nil, nil
 		}
 		won := map[*source.File]bool{}
-		for _, w := range f.attempt.appends {
+		for _, w := range f.attempt.writes {
 			if f.attempt.checking || !slices.Contains(f.tables, w.target) {
 				continue
 			}
@@ -140,9 +140,9 @@ func (a *attempt) took(file *source.File) {
 
 func (f *feed) done(file *source.File, tally source.Tally) {
 	f.attempt.quarantine.count(file, tally.Rows)
-	for _, w := range f.attempt.appends {
+	for _, w := range f.attempt.writes {
 		if w.takes(&file.Origin) {
-			w.noteMissing(tally.Missing)
+			w.noteMissing(&file.Origin, tally.Missing)
 		}
 	}
 }
@@ -153,7 +153,7 @@ func (f *feed) requeue() {
 	for _, file := range slices.Concat(f.taken, f.passed) {
 		switch {
 		case !f.lacked(file):
-		case slices.ContainsFunc(f.attempt.appends, func(w *appending) bool { return w.held[file] }):
+		case slices.ContainsFunc(f.attempt.writes, func(w *writing) bool { return w.held[file] }):
 			f.busy = append(f.busy, file)
 		default:
 			again = append(again, file)

@@ -3,6 +3,7 @@ package ingest
 import (
 	"context"
 	"iter"
+	"strings"
 	"time"
 
 	"ingest/commitlog/hudi"
@@ -17,11 +18,14 @@ type LogEntry struct {
 	Operation string    `json:"operation"`
 	Archived  bool      `json:"archived"`
 	// Writer is a host and process id, or empty for another engine.
-	Writer       string `json:"writer"`
-	Rows         int64  `json:"rows"`
-	RejectedRows int64  `json:"rejected_rows"`
-	Files        int    `json:"files"`
-	Bytes        int64  `json:"bytes"`
+	Writer string `json:"writer"`
+	Rows   int64  `json:"rows"`
+	// UpdatedRows are among Rows.
+	UpdatedRows  int64 `json:"updated_rows"`
+	DeletedRows  int64 `json:"deleted_rows"`
+	RejectedRows int64 `json:"rejected_rows"`
+	Files        int   `json:"files"`
+	Bytes        int64 `json:"bytes"`
 	// ReplacedFiles were clustered or overwritten, and DeletedFiles cleaned away.
 	ReplacedFiles int      `json:"replaced_files"`
 	DeletedFiles  int      `json:"deleted_files"`
@@ -41,6 +45,10 @@ func (t *Table) Log(ctx context.Context) iter.Seq2[LogEntry, error] {
 				Instant: e.Instant, Action: e.Action, Operation: e.Operation, Archived: e.Archived,
 				Writer: processName(e.Writer), Rows: e.Rows, RejectedRows: e.Rejected, Files: len(e.Files), Bytes: e.Bytes,
 				DeletedFiles: e.Deleted, Sources: []string{},
+			}
+			if e.Edit != "" {
+				entry.Operation, entry.Rows = strings.ToUpper(string(e.Edit)), e.Counts.Inserted+e.Counts.Updated
+				entry.UpdatedRows, entry.DeletedRows = e.Counts.Updated, e.Counts.Deleted
 			}
 			for _, ids := range e.Replaced {
 				entry.ReplacedFiles += len(ids)

@@ -22,11 +22,11 @@ func (a *attempt) findKnownTypes(ctx context.Context) {
 	for _, f := range a.feeds {
 		if f.known = nil; f.only == nil {
 			indirect = append(indirect, f)
-		} else if w := a.appending(f.only.step); w.base != nil {
+		} else if w := a.writing(f.only.step); w.base != nil {
 			f.known = w.partitioning.withoutComputed(w.base)
 		}
 	}
-	if len(indirect) == 0 || !slices.ContainsFunc(a.appends, func(w *appending) bool { return w.base != nil }) {
+	if len(indirect) == 0 || !slices.ContainsFunc(a.writes, func(w *writing) bool { return w.base != nil }) {
 		return
 	}
 	if err := a.traceColumns(ctx, indirect); err == nil {
@@ -34,7 +34,7 @@ func (a *attempt) findKnownTypes(ctx context.Context) {
 	}
 	// The steps may have failed for want of those very types. If not, they fail again, and say why.
 	for _, f := range indirect {
-		for _, w := range a.appends {
+		for _, w := range a.writes {
 			if w.base != nil && f.reading != nil {
 				for i, at := range schema.Match(w.base.Fields(), schema.OriginalNames(f.reading.Fields())) {
 					if at >= 0 {
@@ -46,9 +46,9 @@ func (a *attempt) findKnownTypes(ctx context.Context) {
 	}
 }
 
-func (a *attempt) appending(step string) *appending {
-	if i := slices.IndexFunc(a.appends, func(w *appending) bool { return w.step == step }); i >= 0 {
-		return a.appends[i]
+func (a *attempt) writing(step string) *writing {
+	if i := slices.IndexFunc(a.writes, func(w *writing) bool { return w.step == step }); i >= 0 {
+		return a.writes[i]
 	}
 	return nil
 }
@@ -61,7 +61,7 @@ func (a *attempt) traceColumns(ctx context.Context, feeds []*feed) error {
 		if f := a.feeds[step.Name]; slices.Contains(feeds, f) {
 			steps[i].Operator = standIn{step.Operator, f.prepareTraced(learn)}
 		}
-		if w := a.appending(step.Name); w != nil {
+		if w := a.writing(step.Name); w != nil {
 			steps[i].Operator = standIn{step.Operator, w.prepareTraced(learn)}
 		}
 	}
@@ -92,7 +92,7 @@ func (f *feed) prepareTraced(learn map[string]func(arrow.DataType)) prepareFunc 
 	}
 }
 
-func (w *appending) prepareTraced(learn map[string]func(arrow.DataType)) prepareFunc {
+func (w *writing) prepareTraced(learn map[string]func(arrow.DataType)) prepareFunc {
 	return func(_ context.Context, _ *pipeline.Env, inputs []*arrow.Schema) (*pipeline.Plan, error) {
 		if err := pipeline.WantInputs(inputs, 1); err != nil {
 			return nil, err

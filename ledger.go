@@ -21,7 +21,7 @@ type standing uint8
 
 const (
 	wanted    standing = iota // its rows
-	accepted                  // only a note that it has changed
+	accepted                  // only a note that it has changed, with no rows to read
 	changed                   // it differs from what was loaded, and the user has not said what to do
 	skipped                   // nothing: it was there, or is empty
 	committed                 // nothing: this run loaded it
@@ -35,6 +35,8 @@ type entry struct {
 	steps    uint64
 	loaded   commitlog.Progress
 	standing standing
+	// replaces means that the rows of its earlier loads are to go.
+	replaces bool
 }
 
 // entryKey is the name under which a table remembers an input.
@@ -49,6 +51,9 @@ func entryKey(id, path string) string {
 }
 
 func (e *entry) open() bool { return e.standing == wanted || e.standing == accepted }
+
+// isLoaded is false again once an undo or a restore has taken the rows back.
+func (e *entry) isLoaded() bool { return e.loaded.Seq > 0 && !e.loaded.Reopened }
 
 func (e *entry) name() string {
 	switch {
@@ -70,7 +75,7 @@ func (e *entry) stamp() uint64 {
 
 // advance returns the record of this input in the commit that takes it.
 func (e *entry) advance(ctx context.Context) (record commitlog.Source, err error) {
-	record = commitlog.Source{Name: e.name(), Key: e.key}
+	record = commitlog.Source{Name: e.name(), Key: e.key, Accepted: e.standing == accepted && !e.replaces, Replaces: e.replaces}
 	if e.key == "" {
 		return record, nil
 	}
@@ -84,15 +89,12 @@ func (e *entry) advance(ctx context.Context) (record commitlog.Source, err error
 
 // judge sets the standing of entries from what the table has of each. It reads a file only
 // if its size is the same and its version is not.
-func judge(ctx context.Context, entries []*entry, again, acceptChanges bool) error {
-	differs := changed
-	if acceptChanges {
-		differs = accepted
-	}
+func judge(ctx context.Context, entries []*entry, again func(*entry) bool) error {
 	comparing, ctx := errgroup.WithContext(ctx)
 	comparing.SetLimit(comparedAtOnce)
 	for _, e := range entries {
-		switch isNew := e.loaded.Seq == 0 || again; {
+		e.replaces = false
+		switch isNew := !e.isLoaded() || again(e); {
 		case isNew && e.file != nil && e.file.Size == 0:
 			// An empty file is not remembered: its writer may have only just created it.
 			e.standing = skipped
@@ -101,20 +103,33 @@ func judge(ctx context.Context, entries []*entry, again, acceptChanges bool) err
 		case e.file == nil:
 			e.standing = skipped
 		case e.loaded.Steps != e.steps || e.loaded.Size != e.file.Size:
-			e.standing = differs
+			e.standing = changed
 		case e.stamp() != 0 && e.loaded.Stamp == e.stamp():
 			e.standing = skipped
 		default:
 			comparing.Go(func() error {
 				digest, err := e.file.Digest(ctx)
 				if e.standing = skipped; digest != e.loaded.Digest {
-					e.standing = differs
+					e.standing = changed
 				}
 				return err
 			})
 		}
 	}
 	return comparing.Wait()
+}
+
+// resolve does with a changed entry what --on-changed says.
+func (e *entry) resolve(onChanged string) {
+	switch {
+	case e.standing != changed:
+	case onChanged == "skip":
+		e.standing = accepted
+	case onChanged == "replace" && e.file.Size == 0:
+		e.standing, e.replaces = accepted, true
+	case onChanged == "replace":
+		e.standing, e.replaces = wanted, true
+	}
 }
 
 // checkUnchanged fails if any of the entries has changed since it was loaded.
@@ -131,6 +146,6 @@ func checkUnchanged(entries []*entry) error {
 	if first.loaded.Steps != first.steps {
 		how = "was loaded before, through another filter or other steps"
 	}
-	return fmt.Errorf("%s%s %s; --on-changed skip keeps the rows that are in the table, and --again adds all of its rows to them",
+	return fmt.Errorf("%s%s %s; --on-changed replace swaps its earlier rows for these, --on-changed skip keeps the earlier ones, and --again loads it as if it were new",
 		first.file.Origin.Name, others, how)
 }

@@ -56,16 +56,22 @@ func (p partitioning) unbound() []commitlog.Partition {
 			level.Column, _ = item.Expr.Column()
 			level.Expr = ""
 		}
-		level.Column = schema.SafeNames(arrow.NewSchema([]arrow.Field{{Name: level.Column, Type: arrow.Null}}, nil)).Field(0).Name
+		level.Column = safeName(level.Column)
 		stored = append(stored, level)
 	}
 	return stored
 }
 
-func samePartitions(a, b []commitlog.Partition) bool {
-	return slices.EqualFunc(a, b, func(a, b commitlog.Partition) bool {
-		return strings.EqualFold(a.Column, b.Column) && strings.EqualFold(a.Expr, b.Expr)
-	})
+// computedFrom names the columns that the partitioning works out from any of the given ones.
+func (p partitioning) computedFrom(columns []string) (computed []string) {
+	for _, item := range p {
+		if item.Name != "" && slices.ContainsFunc(item.Expr.Columns(), func(used string) bool {
+			return slices.ContainsFunc(columns, func(name string) bool { return strings.EqualFold(name, safeName(used)) })
+		}) {
+			computed = append(computed, item.Name)
+		}
+	}
+	return computed
 }
 
 // withoutComputed returns a table's columns less those that its partitioning adds.

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/array"
 
 	"ingest/internal/batch"
 	"ingest/internal/format/output"
@@ -82,11 +83,11 @@ func (a *attempt) rehearse(ctx context.Context) error {
 }
 
 // plan takes the place of the step that would write batches of the given shape.
-func (p *Preview) plan(env *pipeline.Env, s *shape) *pipeline.Plan {
+func (p *Preview) plan(s *shape) *pipeline.Plan {
 	p.Schema, p.columns = schema.Format(s.conformed), s.stored
 	return &pipeline.Plan{Run: func(_ context.Context, port *pipeline.Port) error {
 		return port.Each(0, func(b batch.Batch) error {
-			shaped, err := s.apply(env, b)
+			shaped, err := s.apply(b)
 			if err != nil {
 				return err
 			}
@@ -104,7 +105,11 @@ func (p *Preview) keep(b batch.Batch) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.first = append(p.first, batch.Batch{Seq: b.Seq, Record: b.Record.NewSlice(0, min(previewRows, b.Record.NumRows()))})
+	rows, columns := min(previewRows, b.Rows()), make([]arrow.Array, p.columns.NumFields())
+	for i := range columns {
+		columns[i] = array.NewSlice(b.Record.Column(i), 0, int64(rows))
+	}
+	p.first = append(p.first, batch.Batch{Seq: b.Seq, Record: batch.NewRecord(p.columns, columns, rows)})
 	slices.SortFunc(p.first, func(a, b batch.Batch) int { return int(a.Seq - b.Seq) })
 }
 

@@ -194,7 +194,7 @@ func (q *quarantine) checkLimits() error {
 }
 
 // attach adds the bad rows of a commit's inputs to it, and returns their number.
-func (q *quarantine) attach(ctx context.Context, w *appending) (rows int64, err error) {
+func (q *quarantine) attach(ctx context.Context, w *writing) (rows int64, err error) {
 	var side io.Writer
 	for _, from := range q.withBadRows() {
 		if !w.takes(&from.file.Origin) && !slices.Contains(from.input.wholly, w.step) || w.attempt.lineage.upstream(w.step)[from.input.step] == 0 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -18,8 +19,12 @@ import (
 	"ingest/pipeline/source"
 )
 
-// maxSetbacks is how often in a row a commit may be aborted or overtaken before the run gives up.
-const maxSetbacks = 20
+const (
+	// maxSetbacks is how often in a row a commit may be aborted or overtaken before the run gives up.
+	maxSetbacks = 50
+	// maxSetbackPause bounds the random pause that parts writers who keep getting in each other's way.
+	maxSetbackPause = 2 * time.Second
+)
 
 // RunOptions says how a pipeline runs.
 type RunOptions struct {
@@ -54,10 +59,14 @@ type Result struct {
 
 // TableResult says what a run added to one table.
 type TableResult struct {
-	Table        string `json:"table"`
-	Rows         int64  `json:"rows"`
-	RejectedRows int64  `json:"rejected_rows"`
-	FilesLoaded  int64  `json:"files_loaded"`
+	Table string `json:"table"`
+	Rows  int64  `json:"rows"`
+	// UpdatedRows are among Rows. IgnoredRows are not: an upsert had a later state of their keys.
+	UpdatedRows  int64 `json:"updated_rows,omitempty"`
+	DeletedRows  int64 `json:"deleted_rows,omitempty"`
+	IgnoredRows  int64 `json:"ignored_rows,omitempty"`
+	RejectedRows int64 `json:"rejected_rows"`
+	FilesLoaded  int64 `json:"files_loaded"`
 	// FilesSkipped counts the inputs that were loaded already, whoever by, or are empty.
 	FilesSkipped int64 `json:"files_skipped"`
 	// DataFiles and Bytes measure the Parquet files written.
@@ -65,7 +74,7 @@ type TableResult struct {
 	Bytes     int64 `json:"bytes"`
 	// Commits holds Hudi's instant time of each commit.
 	Commits []string `json:"commits"`
-	// MissingColumns are null in some rows, because their input lacked them.
+	// MissingColumns are null in some new rows, because their input lacked them.
 	MissingColumns []string `json:"missing_columns,omitempty"`
 }
 
@@ -157,7 +166,12 @@ func (r *run) recover(ctx context.Context, err error) error {
 			return fmt.Errorf("gave up after %d tries: %w", r.setbacks, err)
 		}
 		r.opts.Logger.Debug("writing again", "cause", err)
-		return nil
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(rand.N(min(time.Millisecond<<min(r.setbacks, 20), maxSetbackPause))):
+			return nil
+		}
 	}
 	return err
 }

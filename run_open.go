@@ -57,7 +57,7 @@ func (r *run) open(ctx context.Context) (err error) {
 }
 
 func (r *run) addTarget(ctx context.Context, step string, op *writeTable) error {
-	t, err := newTarget(ctx, step, op, r.opts.Options)
+	t, err := newTarget(ctx, step, op, r.opts.Options, r.checking)
 	if err != nil {
 		return err
 	}
@@ -87,7 +87,8 @@ func (r *run) connect(ctx context.Context, sink string) error {
 			whole = whole || routes[name] != rowByRow
 		}
 	}
-	whole = whole || unnamed || t == nil || shareFiles(main)
+	combined := whole || unnamed || shareFiles(main)
+	whole = combined || t == nil || t.op() == opOverwrite
 	for _, in := range sides {
 		in.wholly = append(in.wholly, sink)
 	}
@@ -101,14 +102,22 @@ func (r *run) connect(ctx context.Context, sink string) error {
 	if t == nil {
 		return nil
 	}
-	if t.whole = whole; !whole {
-		for _, in := range main {
-			t.track(in.matched, r.lineage.fingerprint(in.step, sink))
+	if t.whole = whole; combined {
+		if err := r.trackResult(ctx, t, main, sides, unnamed); err != nil {
+			return err
 		}
-	} else if err := r.trackResult(ctx, t, main, sides, unnamed); err != nil {
-		return err
+	} else {
+		for _, in := range main {
+			files := in.matched
+			if whole {
+				files = in.files
+			}
+			t.track(files, r.lineage.fingerprint(in.step, sink))
+		}
 	}
-	t.due = len(t.entries)
+	if t.due = len(t.entries); t.due == 0 && t.op() == opOverwrite {
+		return errEmptyOverwrite
+	}
 	if r.checking {
 		return nil
 	}
@@ -172,8 +181,12 @@ func (r *run) enqueue(in *input) error {
 	if in.badRows != nil && !feedsTable {
 		return errors.New("quarantined rows are kept in a table, and this step feeds none")
 	}
-	if len(in.tables) == 1 && len(in.wholly) == 0 && len(r.lineage.upstream(in.tables[0].step)) == 1 {
-		in.only = in.tables[0]
+	if len(in.tables)+len(in.wholly) == 1 {
+		for _, t := range r.targets {
+			if above := r.lineage.upstream(t.step); len(above) == 1 && above[in.step] != 0 && t.deleteWhen == nil {
+				in.only = t
+			}
+		}
 	}
 	in.queue = slices.DeleteFunc(slices.Clone(in.files), func(f *source.File) bool { return !in.lacked(f) })
 	r.progress.expect(r.unread(in))

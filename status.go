@@ -16,6 +16,9 @@ type Status struct {
 	Table       string    `json:"table"`
 	Schema      []Column  `json:"schema"`
 	PartitionBy string    `json:"partition_by"`
+	Key         []string  `json:"key"`
+	OrderBy     string    `json:"order_by"`
+	Lock        string    `json:"lock"`
 	Settings    []Setting `json:"settings"`
 	// LastCommit is Hudi's instant time of the newest commit, or empty.
 	LastCommit string `json:"last_commit"`
@@ -76,6 +79,7 @@ func (t *Table) Status(ctx context.Context) (Status, error) {
 	}
 	status := Status{
 		Table: t.Location(), Schema: []Column{}, PartitionBy: partitionText(t.log.Partitions()), Settings: t.Settings(),
+		Key: append([]string{}, t.log.Key()...), OrderBy: t.log.OrderBy(), Lock: t.lockProvider(),
 		LastCommit: snapshot.Instant, Files: len(snapshot.Files), Writers: []PendingCommit{}, Attention: []string{},
 	}
 	status.describeFiles(snapshot)

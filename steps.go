@@ -28,16 +28,21 @@ type InputOptions struct {
 	AllowEmpty   bool     `yaml:"allow_empty" doc:"It is no error if no file matches, or all are empty."`
 }
 
-// WriteOptions says how to append to a table.
+// WriteOptions says how to write to a table.
 type WriteOptions struct {
-	PartitionBy string `yaml:"partition_by" doc:"Columns and named expressions that partition a new table, as in 'region, day=date(ts)'."`
-	Op          string `yaml:"op" enum:"bulk_insert" default:"bulk_insert" doc:"How rows enter the table."`
-	Compression string `yaml:"compression" enum:"snappy,zstd,gzip,none" doc:"The codec of these data files, and a new table's default."`
-	Evolve      bool   `yaml:"evolve" doc:"Add the input's new columns to the table, and widen types where Hudi allows it."`
-	OnChanged   string `yaml:"on_changed" enum:"fail,skip" default:"fail" doc:"What to do with a loaded file that has changed since."`
-	Again       bool   `yaml:"again" doc:"Load input even if it was loaded before."`
-	ID          string `yaml:"id" doc:"Keeps this load's progress apart from others'. Input with no name is loaded once per id."`
-	Services    string `yaml:"services" enum:"auto,on,off" default:"auto" doc:"Whether this process cleans, archives and clusters the table."`
+	PartitionBy string   `yaml:"partition_by" doc:"Columns and named expressions that partition a new table, as in 'region, day=date(ts)'."`
+	Op          string   `yaml:"op" enum:"bulk_insert,insert,upsert,overwrite" doc:"How rows enter the table; by default bulk_insert, and upsert if the table has a key."`
+	Key         []string `yaml:"key" doc:"The columns that identify a row of a new table."`
+	OrderBy     string   `yaml:"order_by" doc:"The column of a new table whose greatest value marks a row's latest state."`
+	DeleteWhen  string   `yaml:"delete_when" expr:"true" doc:"An upsert deletes the keys of the rows for which this condition is true."`
+	WholeTable  bool     `yaml:"whole_table" doc:"An overwrite replaces every partition, not only those that the input touches."`
+	Lock        string   `yaml:"lock" default:"storage" doc:"A new table's lock provider: storage, none, in-process, dynamodb://TABLE or postgres://USER@HOST/DB."`
+	Compression string   `yaml:"compression" enum:"snappy,zstd,gzip,none" doc:"The codec of these data files, and a new table's default."`
+	Evolve      bool     `yaml:"evolve" doc:"Add the input's new columns to the table, and widen types where Hudi allows it."`
+	OnChanged   string   `yaml:"on_changed" enum:"fail,skip,replace" default:"fail" doc:"What to do with a loaded file that has changed since."`
+	Again       bool     `yaml:"again" doc:"Load input even if it was loaded before."`
+	ID          string   `yaml:"id" doc:"Keeps this load's progress apart from others'. Input with no name is loaded once per id."`
+	Services    string   `yaml:"services" enum:"auto,on,off" default:"auto" doc:"Whether this process cleans, archives and clusters the table."`
 }
 
 // ReadFiles returns a source of the rows in files, folders, globs, s3:// prefixes, or "-" for
@@ -46,7 +51,7 @@ func ReadFiles(paths []string, opts InputOptions) pipeline.Operator {
 	return &readFiles{Paths: paths, InputOptions: opts}
 }
 
-// WriteTable returns a step that appends its input to a table, which it creates if need be.
+// WriteTable returns a step that writes its input to a table, which it creates if need be.
 func WriteTable(location string, opts WriteOptions) pipeline.Operator {
 	return &writeTable{Location: location, WriteOptions: opts}
 }

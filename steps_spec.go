@@ -23,7 +23,7 @@ func tableKinds() []spec.Kind {
 		New:     func() pipeline.Operator { return new(readStep) },
 	}, {
 		Name:    "write",
-		Doc:     "Appends to a table, or writes one plain file, which takes only format. Nothing shows until the whole pipeline has succeeded.",
+		Doc:     "Writes to a table, or one plain file, which takes only format. Nothing shows until the whole pipeline has succeeded.",
 		Example: `out: {from: orders, write: {table: "s3://lake/orders", partition_by: "day=date(ts)"}}`,
 		New:     func() pipeline.Operator { return new(writeStep) },
 	}}

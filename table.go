@@ -58,20 +58,10 @@ func locate(ctx context.Context, location string, opts Options) (*Table, error) 
 	return &Table{store: store, budget: opts.budget(), opts: opts}, nil
 }
 
-// Definition is what a table's writers must agree on.
-type Definition struct {
-	// Schema lists the columns, as in "id bigint, price decimal(9,2)". If it is empty, the first load decides.
-	Schema string
-	// PartitionBy lists columns and named expressions, as in "region, day=date(ts)".
-	PartitionBy string
-	// Settings holds what Table.Configure takes.
-	Settings map[string]string
-}
-
 // Create makes a table in an empty place. A table that is there already is opened,
 // if it agrees with what the definition states.
 func Create(ctx context.Context, location string, def Definition, opts Options) (*Table, error) {
-	wanted, err := def.parse()
+	wanted, err := def.withSchema()
 	if err != nil {
 		return nil, err
 	}
@@ -88,57 +78,28 @@ func Create(ctx context.Context, location string, def Definition, opts Options) 
 	return t, nil
 }
 
-func (def Definition) parse() (parsed commitlog.Definition, err error) {
-	partitioning, err := parsePartitioning(def.PartitionBy)
-	if err != nil {
+// withSchema is what Create stores.
+func (def Definition) withSchema() (commitlog.Definition, error) {
+	parsed, partitioning, err := def.parse()
+	switch {
+	case err != nil:
 		return parsed, err
-	}
-	if err := setAll(&parsed.Settings, def.Settings); err != nil {
-		return parsed, err
-	}
-	if def.Schema == "" {
-		parsed.Partitions = partitioning.unbound()
+	case def.OrderBy != "" && def.Key == nil:
+		return parsed, optionErrorf("--order-by needs --key")
+	case def.Schema == "":
 		return parsed, nil
 	}
 	columns, err := parseSchema(def.Schema)
 	if err != nil {
 		return parsed, err
 	}
-	bound, err := partitioning.bind(columns)
+	partitioned, err := partitioning.bind(columns)
 	if err != nil {
 		return parsed, err
 	}
-	parsed.Schema, parsed.Partitions = schema.AssignIDs(bound.Schema()), bound.stored
-	return parsed, checkSortBy(parsed.Settings, parsed.Schema)
-}
-
-func parseSchema(text string) (*arrow.Schema, error) {
-	columns, err := schema.Parse(text)
-	if err != nil {
-		return nil, optionErrorf("--schema: %w", err)
-	}
-	return columns, nil
-}
-
-// checkAgrees refuses a definition that states something other than the table holds.
-func (t *Table) checkAgrees(wanted commitlog.Definition) error {
-	if wanted.Partitions != nil && !samePartitions(wanted.Partitions, t.log.Partitions()) {
-		has := "is not partitioned"
-		if text := partitionText(t.log.Partitions()); text != "" {
-			has = fmt.Sprintf("is partitioned by %q", text)
-		}
-		return fmt.Errorf("table %s %s, not by %q; leave out --partition-by, or use a new table", t.Location(), has, partitionText(wanted.Partitions))
-	}
-	if has := t.log.Schema(); wanted.Schema != nil && (has == nil || !schema.Equal(has, wanted.Schema)) {
-		return fmt.Errorf("table %s exists with other columns; ingest status shows them", t.Location())
-	}
-	held, unset := t.log.Settings().Pairs(), commitlog.Settings{}.Pairs()
-	for i, setting := range wanted.Settings.Pairs() {
-		if setting != unset[i] && setting != held[i] {
-			return fmt.Errorf("table %s exists with %s=%s; change that with ingest config", t.Location(), held[i][0], held[i][1])
-		}
-	}
-	return nil
+	parsed, err = def.bind(partitioned.Schema(), partitioned.stored)
+	parsed.Schema = schema.AssignIDs(partitioned.Schema())
+	return parsed, err
 }
 
 // Location is the table's absolute path or URL.

@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/commitlog"
+	"ingest/internal/expr"
 	"ingest/internal/format/parquetwrite"
 	"ingest/pipeline/source"
 	"ingest/tablesvc"
@@ -22,10 +22,12 @@ type target struct {
 	// table has no log until the table exists.
 	table        *Table
 	partitioning partitioning
+	compression  parquetwrite.Compression
+	deleteWhen   *expr.Expr
 	// founding means that the table had no columns when the run began, so the run may still add some.
 	founding bool
 
-	// whole means that the rows are one result of all inputs, so files cannot be loaded one by one.
+	// whole means that all inputs go into one commit: the rows are one result of them, or overwrite others.
 	whole   bool
 	entries []*entry
 	byFile  map[*source.File]*entry
@@ -34,15 +36,27 @@ type target struct {
 	consulted bool
 	// accepted holds the changed files that the next commit is to note.
 	accepted []*entry
+	// replacing means that some file takes the place of its earlier rows.
+	replacing bool
 
 	services     tablesvc.Mode
 	stopServices func(context.Context) error
 	result       TableResult
 }
 
-func newTarget(ctx context.Context, step string, op *writeTable, opts Options) (t *target, err error) {
+// The values of WriteOptions.Op.
+const (
+	opBulkInsert = "bulk_insert"
+	opInsert     = "insert"
+	opUpsert     = "upsert"
+	opOverwrite  = "overwrite"
+)
+
+// newTarget takes over a table of Spark's, unless the run is only a check.
+func newTarget(ctx context.Context, step string, op *writeTable, opts Options, checking bool) (t *target, err error) {
 	t = &target{step: step, opts: op.WriteOptions, table: op.table, byFile: map[*source.File]*entry{}}
-	if err := t.parseOptions(); err != nil {
+	asked, err := t.parseOptions()
+	if err != nil {
 		return nil, err
 	}
 	if t.table == nil {
@@ -55,24 +69,67 @@ func newTarget(ctx context.Context, step string, op *writeTable, opts Options) (
 		}
 	}
 	t.result = TableResult{Table: cmp.Or(op.Location, t.table.Location()), Commits: []string{}}
-	t.founding = t.schema() == nil
 	if t.table.log == nil {
-		return t, nil
+		t.founding = true
+		return t, t.checkOp()
 	}
-	return t, t.adoptPartitioning(t.partitioning.unbound())
+	if !checking {
+		if err := t.table.log.Prepare(ctx); err != nil {
+			return nil, err
+		}
+	}
+	t.founding = t.schema() == nil
+	return t, t.adopt(asked)
 }
 
-func (t *target) parseOptions() (err error) {
-	if t.partitioning, err = parsePartitioning(t.opts.PartitionBy); err != nil {
-		return err
+// definition returns what the options say about the table itself.
+func (t *target) definition() Definition {
+	return Definition{PartitionBy: t.opts.PartitionBy, Key: t.opts.Key, OrderBy: t.opts.OrderBy, Lock: t.opts.Lock}
+}
+
+func (t *target) parseOptions() (asked commitlog.Definition, err error) {
+	if asked, t.partitioning, err = t.definition().parse(); err != nil {
+		return asked, err
 	}
-	if _, err := parquetwrite.ParseCompression(cmp.Or(t.opts.Compression, "snappy")); err != nil {
-		return optionErrorf("--compression: %w", err)
+	if t.opts.Compression != "" {
+		if t.compression, err = parquetwrite.ParseCompression(t.opts.Compression); err != nil {
+			return asked, optionErrorf("--compression: %w", err)
+		}
 	}
 	if t.services, err = tablesvc.ParseMode(cmp.Or(t.opts.Services, "auto")); err != nil {
-		return optionErrorf("--services: %w", err)
+		return asked, optionErrorf("--services: %w", err)
 	}
-	return errors.Join(checkChoice("--op", t.opts.Op, "bulk_insert"), checkChoice("--on-changed", t.opts.OnChanged, "fail", "skip"))
+	if t.opts.DeleteWhen != "" {
+		if t.deleteWhen, err = expr.Parse(t.opts.DeleteWhen); err != nil {
+			return asked, optionErrorf("--delete-when: %w", err)
+		}
+	}
+	return asked, errors.Join(
+		checkChoice("--op", t.opts.Op, opBulkInsert, opInsert, opUpsert, opOverwrite),
+		checkChoice("--on-changed", t.opts.OnChanged, "fail", "skip", "replace"))
+}
+
+func (t *target) isKeyed() bool {
+	return len(t.opts.Key) > 0 || t.table.log != nil && len(t.table.log.Key()) > 0
+}
+
+func (t *target) op() string {
+	if t.isKeyed() {
+		return cmp.Or(t.opts.Op, opUpsert)
+	}
+	return cmp.Or(t.opts.Op, opBulkInsert)
+}
+
+func (t *target) checkOp() error {
+	switch {
+	case !t.isKeyed() && (t.op() == opUpsert || t.opts.OrderBy != "" || t.deleteWhen != nil):
+		return optionErrorf("--op upsert, --order-by and --delete-when need a table that was created with --key")
+	case t.deleteWhen != nil && t.op() != opUpsert:
+		return optionErrorf("--delete-when needs --op upsert")
+	case t.opts.WholeTable && t.op() != opOverwrite:
+		return optionErrorf("--whole-table needs --op overwrite")
+	}
+	return nil
 }
 
 // checkChoice accepts one of the choices, or nothing.
@@ -83,22 +140,25 @@ func checkChoice(flag, value string, choices ...string) error {
 	return optionErrorf("%s cannot be %q; it takes %s", flag, value, listOf(choices, "or"))
 }
 
-// adoptPartitioning takes over the table's partitioning, unless the user asked for another.
-func (t *target) adoptPartitioning(asked []commitlog.Partition) (err error) {
-	if err := t.table.checkAgrees(commitlog.Definition{Partitions: asked}); err != nil {
+// adopt takes over the table's definition, unless the user asked for another.
+func (t *target) adopt(asked commitlog.Definition) (err error) {
+	if err := t.table.checkAgrees(asked); err != nil {
 		return err
 	}
-	t.partitioning, err = parsePartitioning(partitionText(t.table.log.Partitions()))
-	return err
+	if t.partitioning, err = parsePartitioning(partitionText(t.table.log.Partitions())); err != nil {
+		return err
+	}
+	return t.checkOp()
 }
 
 // create makes the table, or opens the one that another process has just made.
-func (t *target) create(ctx context.Context, partitions []commitlog.Partition) (err error) {
-	def := commitlog.Definition{Partitions: partitions, Settings: commitlog.Settings{Compression: t.opts.Compression}}
+func (t *target) create(ctx context.Context, asked commitlog.Definition) (err error) {
+	def := asked
+	def.Settings.Compression = string(t.compression)
 	if t.table.log, err = commitlog.Create(ctx, t.table.store, def, commitlog.Options{}); err != nil {
 		return err
 	}
-	return t.adoptPartitioning(partitions)
+	return t.adopt(asked)
 }
 
 // schema returns the table's columns as last read, or nil if it has none yet.
@@ -110,95 +170,6 @@ func (t *target) schema() *arrow.Schema {
 }
 
 func (t *target) mayEvolve() bool { return t.opts.Evolve || t.founding }
-
-// track adds files to those that the table remembers.
-func (t *target) track(files []*source.File, steps uint64) {
-	for _, file := range files {
-		e := &entry{file: file, key: entryKey(t.opts.ID, file.Origin.Key), steps: steps}
-		t.entries = append(t.entries, e)
-		t.byFile[file] = e
-	}
-}
-
-func (t *target) openEntries() []*entry {
-	return slices.DeleteFunc(slices.Clone(t.entries), func(e *entry) bool { return !e.open() })
-}
-
-// consult asks the table what it has of some open entries.
-func (t *target) consult(ctx context.Context, entries []*entry) error {
-	keyed := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.key == "" })
-	var overtaken []*entry
-	if t.table.log != nil && len(keyed) > 0 {
-		progress, err := t.table.log.Progress(ctx, keysOf(keyed))
-		if err != nil {
-			return err
-		}
-		for i, e := range keyed {
-			if e.loaded != progress[i] || e.standing == accepted {
-				e.loaded, overtaken = progress[i], append(overtaken, e)
-			}
-		}
-	}
-	if t.consulted {
-		return t.settle(ctx, overtaken, false)
-	}
-	t.consulted = true
-	return t.settle(ctx, entries, t.opts.Again)
-}
-
-func keysOf(entries []*entry) []string {
-	keys := make([]string, len(entries))
-	for i, e := range entries {
-		keys[i] = e.key
-	}
-	return keys
-}
-
-// settle judges open entries by what the table is now known to have of them.
-// A load by another process since the run began counts as the one that --again asked for.
-func (t *target) settle(ctx context.Context, entries []*entry, again bool) error {
-	if err := judge(ctx, entries, again, t.opts.OnChanged == "skip"); err != nil {
-		return err
-	}
-	for _, e := range entries {
-		switch e.standing {
-		case skipped:
-			t.close(e, skipped)
-		case accepted:
-			t.accepted = append(t.accepted, e)
-		}
-	}
-	if t.whole {
-		return t.checkAllOrNone()
-	}
-	return checkUnchanged(entries)
-}
-
-// checkAllOrNone refuses to append a result of inputs some of which went into an earlier result.
-func (t *target) checkAllOrNone() error {
-	isNew := slices.ContainsFunc(t.entries, func(e *entry) bool { return e.standing == wanted })
-	for _, e := range t.entries {
-		if e.standing == changed || isNew && e.standing != wanted && e.loaded.Seq > 0 {
-			return fmt.Errorf("table %s already holds a result made from %s, and the inputs or steps have changed since; "+
-				"appending would count rows twice, so write to a new table, or set again (--again) to append all the same",
-				t.result.Table, e.name())
-		}
-	}
-	return nil
-}
-
-// close ends an open entry.
-func (t *target) close(e *entry, final standing) {
-	e.standing = final
-	t.due--
-	switch {
-	case e.file == nil && final == committed:
-	case final == committed:
-		t.result.FilesLoaded++
-	default:
-		t.result.FilesSkipped++
-	}
-}
 
 // startServices runs the table's services beside the load, from its first commit on.
 func (t *target) startServices(ctx context.Context) {

@@ -44,8 +44,18 @@ func newCreateCommand(app *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&def.Schema, "schema", "", "the `columns`, as in 'id bigint, price decimal(9,2)', or @file")
-	cmd.Flags().StringVar(&def.PartitionBy, "partition-by", "", "`columns` or name=expression, as in 'region, day=date(ts)'")
+	addDefinitionFlags(cmd, &def.PartitionBy, &def.Key, &def.OrderBy, &def.Lock)
 	return cmd
+}
+
+// addDefinitionFlags adds the flags that a table is created with, and that later writers may repeat.
+func addDefinitionFlags(cmd *cobra.Command, partitionBy *string, key *[]string, orderBy, lock *string) {
+	flags := cmd.Flags()
+	flags.StringVar(partitionBy, "partition-by", "", "`columns` or name=expression, as in 'region, day=date(ts)'")
+	flags.StringSliceVar(key, "key", nil, "`columns` that identify a row")
+	flags.StringVar(orderBy, "order-by", "", "`column` whose greatest value marks a row's latest state")
+	flags.StringVar(lock, "lock", "", "storage, none, in-process, dynamodb://TABLE or postgres://USER@HOST/DB (default storage)")
+	offer(cmd, "lock", "storage", "none", "in-process")
 }
 
 func newConfigCommand(app *app) *cobra.Command {

@@ -19,8 +19,8 @@ func newLoadCommand(app *app) *cobra.Command {
 	var runConfig string
 	cmd := &cobra.Command{
 		Use:   "load SOURCE... TABLE",
-		Short: "Append files to a table, creating it if need be",
-		Long: `Append files to a table, creating it if need be.
+		Short: "Load files into a table, creating it if need be",
+		Long: `Load files into a table, creating it if need be.
 
 A SOURCE is a file, a folder, a glob, an s3:// prefix, or - for standard input.
 Each file is loaded once: processes given the same files share them out, and a
@@ -88,15 +88,17 @@ func addInputFlags(cmd *cobra.Command, opts *ingest.InputOptions) {
 func addWriteFlags(cmd *cobra.Command, opts *ingest.WriteOptions) {
 	flags := cmd.Flags()
 	flags.BoolVar(&opts.Evolve, "evolve", false, "add new columns to the table, and widen types where Hudi allows it")
-	flags.StringVar(&opts.OnChanged, "on-changed", "", "fail, or skip a loaded file that has changed since (default fail)")
+	flags.StringVar(&opts.OnChanged, "on-changed", "", "fail, skip or replace a loaded file that has changed since (default fail)")
 	flags.BoolVar(&opts.Again, "again", false, "load files even if they were loaded before")
 	flags.StringVar(&opts.ID, "id", "", "`name` that keeps this load's progress apart; standard input loads once per id")
-	flags.StringVar(&opts.PartitionBy, "partition-by", "", "`columns` or name=expression, as in 'region, day=date(ts)'")
-	flags.StringVar(&opts.Op, "op", "", "how rows enter the table (default bulk_insert)")
+	addDefinitionFlags(cmd, &opts.PartitionBy, &opts.Key, &opts.OrderBy, &opts.Lock)
+	flags.StringVar(&opts.Op, "op", "", "bulk_insert, insert, upsert or overwrite (default bulk_insert; upsert with a key)")
+	flags.StringVar(&opts.DeleteWhen, "delete-when", "", "an upsert deletes the keys of the rows that meet this `condition`")
+	flags.BoolVar(&opts.WholeTable, "whole-table", false, "an overwrite replaces every partition, not only the input's")
 	flags.StringVar(&opts.Compression, "compression", "", "snappy, zstd, gzip or none (default: the table's, at first snappy)")
 	flags.StringVar(&opts.Services, "services", "", "auto, on or off: whether this process keeps the table tidy (default auto)")
-	offer(cmd, "on-changed", "fail", "skip")
-	offer(cmd, "op", "bulk_insert")
+	offer(cmd, "on-changed", "fail", "skip", "replace")
+	offer(cmd, "op", "bulk_insert", "insert", "upsert", "overwrite")
 	offer(cmd, "compression", "snappy", "zstd", "gzip", "none")
 	offer(cmd, "services", "auto", "on", "off")
 }

@@ -43,6 +43,12 @@ func describeEntry(text io.Writer, e ingest.LogEntry) {
 	if e.Files > 0 || len(e.Sources) > 0 {
 		facts = append(facts, fmt.Sprintf("%s in %s (%s)", counted(e.Rows, "row"), counted(e.Files, "file"), sized(e.Bytes)))
 	}
+	if e.UpdatedRows > 0 {
+		facts = append(facts, "updated "+counted(e.UpdatedRows, "row"))
+	}
+	if e.DeletedRows > 0 {
+		facts = append(facts, "deleted "+counted(e.DeletedRows, "row"))
+	}
 	if e.RejectedRows > 0 {
 		facts = append(facts, "quarantined "+counted(e.RejectedRows, "row"))
 	}
@@ -59,6 +65,9 @@ func describeEntry(text io.Writer, e ingest.LogEntry) {
 		}
 		facts = append(facts, from)
 	}
+	if facts == nil && e.Operation == "BULK_INSERT" {
+		facts = []string{"no rows: it creates the table or announces a schema"}
+	}
 	_, _ = fmt.Fprintf(text, "%s  %s  %-12s  %s  %s\n", e.Instant, e.Time.Format(time.RFC3339),
-		strings.ToLower(cmp.Or(e.Operation, e.Action)), cmp.Or(e.Writer, "-"), cmp.Or(strings.Join(facts, ", "), "no rows: it creates the table or announces a schema"))
+		strings.ToLower(cmp.Or(e.Operation, e.Action)), cmp.Or(e.Writer, "-"), strings.Join(facts, ", "))
 }

@@ -25,7 +25,7 @@ func (a *app) reportLoad(result ingest.TableResult, took time.Duration, failure 
 
 func (a *app) noteLoad(result ingest.TableResult) {
 	if len(result.MissingColumns) > 0 {
-		a.notef("note: some input lacks these columns, which are null in its rows: %s", strings.Join(result.MissingColumns, ", "))
+		a.notef("note: some input lacks these columns, which are null in the rows that it adds: %s", strings.Join(result.MissingColumns, ", "))
 	}
 	if result.RejectedRows > 0 {
 		a.notef("note: see the quarantined rows with: ingest cat %s --rejected", result.Table)
@@ -40,6 +40,15 @@ func summary(result ingest.TableResult, took time.Duration) string {
 	line += fmt.Sprintf(" into %s in %.2fs", result.Table, took.Seconds())
 	if len(result.Commits) > 0 {
 		line += fmt.Sprintf(" (%s, %s)", counted(len(result.Commits), "commit"), sized(result.Bytes))
+	}
+	if result.UpdatedRows > 0 {
+		line += "; updated " + counted(result.UpdatedRows, "row")
+	}
+	if result.DeletedRows > 0 {
+		line += "; deleted " + counted(result.DeletedRows, "row")
+	}
+	if result.IgnoredRows > 0 {
+		line += fmt.Sprintf("; ignored %s with a later state", counted(result.IgnoredRows, "row"))
 	}
 	if result.FilesSkipped > 0 {
 		line += fmt.Sprintf("; skipped %s already loaded or empty", counted(result.FilesSkipped, "file"))

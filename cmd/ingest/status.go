@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
@@ -42,6 +43,13 @@ func describeStatus(text io.Writer, s ingest.Status) {
 	if s.PartitionBy != "" {
 		line("partitions", "%s, by %s", humanize.Comma(int64(s.Partitions)), s.PartitionBy)
 	}
+	if len(s.Key) > 0 {
+		line("key", "%s", strings.Join(s.Key, ", "))
+	}
+	if s.OrderBy != "" {
+		line("order by", "%s", s.OrderBy)
+	}
+	line("lock", "%s", s.Lock)
 	line("last commit", "%s", cmp.Or(s.LastCommit, "none"))
 	if len(s.Writers) == 0 {
 		line("writers", "none at work")

@@ -4,25 +4,34 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/commitlog"
 	"ingest/internal/batch"
+	"ingest/lock"
 	"ingest/pipeline/source"
+	"ingest/sink/mutate"
 )
 
-// appending is a target within one attempt: one transaction, and the inputs claimed for it.
-type appending struct {
+// writing is a target within one attempt: one transaction, and the inputs claimed for it.
+type writing struct {
 	*target
 	attempt *attempt
 	// base is the table's schema as the attempt was prepared for it; nil if it has none.
 	base  *arrow.Schema
 	shape *shape
+	// asked is the definition of the table, if that is yet to be created.
+	asked commitlog.Definition
 	tx    *commitlog.Tx
-	files []commitlog.DataFile
+	// mutation holds tx and the table's lock. It is nil for a plain append.
+	mutation *mutate.Mutation
+	rows     atomic.Int64
+	files    []commitlog.DataFile
 
 	mu sync.RWMutex
 	// claimed is the commit's list of sources, and position each origin's place in it.
@@ -30,7 +39,7 @@ type appending struct {
 	position map[*batch.Origin]int
 	// held files are being loaded by other processes.
 	held    map[*source.File]bool
-	missing []string
+	missing map[*batch.Origin][]string
 }
 
 // heldError means that another process is appending the same result.
@@ -41,19 +50,22 @@ type heldError struct {
 
 func (e *heldError) Error() string { return "another process is loading " + e.keys[0] }
 
-func (a *attempt) newAppending(t *target) *appending {
-	return &appending{target: t, attempt: a, base: t.schema(), position: map[*batch.Origin]int{}, held: map[*source.File]bool{}}
+func (a *attempt) newWriting(t *target) *writing {
+	return &writing{
+		target: t, attempt: a, base: t.schema(),
+		position: map[*batch.Origin]int{}, held: map[*source.File]bool{}, missing: map[*batch.Origin][]string{},
+	}
 }
 
 // begin starts the transaction, and reports whether the table differs from what was prepared for.
-func (w *appending) begin(ctx context.Context, overlap bool) (moved bool, err error) {
+func (w *writing) begin(ctx context.Context, overlap bool) (moved bool, err error) {
 	if w.table.log == nil {
-		if err := w.create(ctx, w.shape.partitioning.stored); err != nil {
+		if err := w.create(ctx, w.asked); err != nil {
 			return false, err
 		}
-		moved = !samePartitions(w.shape.partitioning.stored, w.table.log.Partitions())
+		moved = !slices.Equal(w.asked.Partitions, w.table.log.Partitions())
 	}
-	if w.tx, err = w.table.log.Begin(ctx, commitlog.TxOptions{Overlap: overlap}); err != nil {
+	if err := w.beginTx(ctx, overlap); err != nil {
 		return false, err
 	}
 	w.startServices(ctx)
@@ -66,15 +78,48 @@ func (w *appending) begin(ctx context.Context, overlap bool) (moved bool, err er
 	busy, err := w.claim(ctx, w.openEntries())
 	if err == nil && len(busy) > 0 {
 		err = &heldError{w.target, keysOf(busy)}
+	} else if err == nil && len(w.claimed) != w.due {
+		err = fmt.Errorf("%w: another process has just loaded the same input", commitlog.ErrAborted)
 	}
 	return moved, err
 }
 
+// beginTx takes the table's lock only for a write that changes rows.
+func (w *writing) beginTx(ctx context.Context, overlap bool) (err error) {
+	op, changesRows := map[string]mutate.Op{opInsert: mutate.Insert, opUpsert: mutate.Upsert, opOverwrite: mutate.Overwrite}[w.op()]
+	if !changesRows && !w.replacing {
+		w.tx, err = w.table.log.Begin(ctx, commitlog.TxOptions{Overlap: overlap})
+		return err
+	} else if !changesRows {
+		op = mutate.Append
+	}
+	engine := w.attempt.opts.Engine
+	w.mutation, err = mutate.Begin(ctx, w.table.log, mutate.Options{
+		Op: op, WholeTable: w.opts.WholeTable, Marked: w.deleteWhen != nil, Budget: engine.Budget, Spill: engine.Spill,
+		LockAddress: w.opts.Lock, Lock: lock.Options{Profile: w.table.opts.Profile, Logger: w.table.opts.Logger},
+	})
+	if err == nil {
+		w.tx = w.mutation.Tx()
+	}
+	return err
+}
+
+// ending is what commits or aborts the transaction.
+func (w *writing) ending() interface {
+	Commit(context.Context, commitlog.Change) error
+	Abort(context.Context) error
+} {
+	if w.mutation != nil {
+		return w.mutation
+	}
+	return w.tx
+}
+
 // claimFiles claims those of the files that the table lacks, and marks the ones that it got.
-func (w *appending) claimFiles(ctx context.Context, files []*source.File, won map[*source.File]bool) error {
+func (w *writing) claimFiles(ctx context.Context, files []*source.File, won map[*source.File]bool) error {
 	var entries []*entry
 	for _, file := range files {
-		if e := w.byFile[file]; e.standing == wanted {
+		if e := w.byFile[file]; e.standing == wanted && (!e.replaces || w.mutation != nil) {
 			entries = append(entries, e)
 		}
 	}
@@ -89,7 +134,7 @@ func (w *appending) claimFiles(ctx context.Context, files []*source.File, won ma
 
 // claim takes the entries that are free into the commit, judges anew those that another
 // process has loaded meanwhile, and returns those that one is loading now.
-func (w *appending) claim(ctx context.Context, entries []*entry) (busy []*entry, err error) {
+func (w *writing) claim(ctx context.Context, entries []*entry) (busy []*entry, err error) {
 	var keyed, won, overtaken []*entry
 	var wants []commitlog.Want
 	for _, e := range entries {
@@ -130,14 +175,14 @@ func (w *appending) claim(ctx context.Context, entries []*entry) (busy []*entry,
 }
 
 // takes reports whether the rows of an input belong in this commit.
-func (w *appending) takes(origin *batch.Origin) bool {
+func (w *writing) takes(origin *batch.Origin) bool {
 	if w.whole {
 		return len(w.claimed) > 0 && w.claimed[0].standing == wanted
 	}
 	return w.sourceIndex(origin) >= 0
 }
 
-func (w *appending) sourceIndex(origin *batch.Origin) int {
+func (w *writing) sourceIndex(origin *batch.Origin) int {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
 	if at, ok := w.position[origin]; ok {
@@ -148,7 +193,7 @@ func (w *appending) sourceIndex(origin *batch.Origin) int {
 
 // admits reports whether a batch belongs in this commit. An input that also feeds other steps
 // brings rows that this table has already.
-func (w *appending) admits(b batch.Batch) (bool, error) {
+func (w *writing) admits(b batch.Batch) (bool, error) {
 	if w.whole || b.Origin != nil && w.attempt.quarantine.knows(b.Origin) {
 		return w.takes(b.Origin), nil
 	}
@@ -160,30 +205,23 @@ func (w *appending) admits(b batch.Batch) (bool, error) {
 	return true, nil
 }
 
-func (w *appending) noteMissing(columns []string) {
+func (w *writing) noteMissing(origin *batch.Origin, columns []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.missing = union(w.missing, columns)
-}
-
-func union(names, more []string) []string {
-	for _, name := range more {
-		if !slices.Contains(names, name) {
-			names = append(names, name)
-		}
+	if len(columns) > 0 {
+		w.missing[origin] = columns
 	}
-	return names
 }
 
-func (w *appending) hasRows() bool { return len(w.files) > 0 }
+func (w *writing) hasRows() bool { return w.rows.Load() > 0 && len(w.files) > 0 }
 
-func (w *appending) commit(ctx context.Context) (err error) {
+func (w *writing) commit(ctx context.Context) (err error) {
 	if len(w.claimed) == 0 {
 		return nil
 	}
 	change := commitlog.Change{Files: w.files, Sources: make([]commitlog.Source, len(w.claimed))}
 	// Input without rows says nothing about types, so it leaves the schema alone.
-	if w.hasRows() {
+	if len(w.files) > 0 {
 		change.Schema = w.shape.stored
 	}
 	for i, e := range w.claimed {
@@ -194,16 +232,16 @@ func (w *appending) commit(ctx context.Context) (err error) {
 	if change.Rejected, err = w.attempt.quarantine.attach(ctx, w); err != nil {
 		return err
 	}
-	if err := w.tx.Commit(ctx, change); err != nil {
+	if err := w.ending().Commit(ctx, change); err != nil {
 		return err
 	}
 	w.record(change)
 	return nil
 }
 
-func (w *appending) record(change commitlog.Change) {
+func (w *writing) record(change commitlog.Change) {
 	for _, e := range w.claimed {
-		if e.standing == accepted {
+		if e.standing == accepted && !e.replaces {
 			w.close(e, skipped)
 		} else {
 			w.close(e, committed)
@@ -214,20 +252,31 @@ func (w *appending) record(change commitlog.Change) {
 	result.RejectedRows += change.Rejected
 	for _, file := range change.Files {
 		result.DataFiles++
-		result.Rows += file.Rows
 		result.Bytes += file.Bytes
+		if w.mutation == nil {
+			result.Rows += file.Rows
+		}
+	}
+	if w.mutation != nil {
+		counts := w.mutation.Counts()
+		result.Rows += counts.Inserted + counts.Updated
+		result.UpdatedRows += counts.Updated
+		result.DeletedRows += counts.Deleted
+		result.IgnoredRows += counts.Ignored
 	}
 	if w.hasRows() {
-		result.MissingColumns = union(union(result.MissingColumns, w.missing), w.shape.missing)
+		missing := slices.Concat(append(slices.Collect(maps.Values(w.missing)), result.MissingColumns, w.shape.missing)...)
+		slices.Sort(missing)
+		result.MissingColumns = slices.Compact(missing)
 	}
 }
 
 // abort does nothing after a commit. If it fails, the table's services clear up later.
-func (w *appending) abort(ctx context.Context) {
+func (w *writing) abort(ctx context.Context) {
 	if w.tx == nil {
 		return
 	}
-	if err := w.tx.Abort(ctx); err != nil && !errors.Is(err, context.Canceled) {
+	if err := w.ending().Abort(ctx); err != nil && !errors.Is(err, context.Canceled) {
 		w.table.opts.Logger.Debug("could not clear up an unfinished commit", "table", w.result.Table, "error", err)
 	}
 	for _, e := range w.claimed {
