@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -20,6 +21,7 @@ import (
 const (
 	maxFileBytes = 256 << 10
 	maxDepth     = 32
+	maxEntries   = 5000
 	maxValues    = 100_000
 )
 
@@ -96,7 +98,7 @@ func Parse(name, text string) (*File, error) {
 	text = strings.ReplaceAll(text, "\r\n", "\n")
 	b := builder{file: name, anchors: map[string]*node{}}
 	tokens := lexer.Tokenize(text)
-	if err := b.checkDepth(tokens); err != nil {
+	if err := b.checkLimits(tokens); err != nil {
 		return nil, err
 	}
 	parsed, err := parser.Parse(tokens, 0)
@@ -134,36 +136,48 @@ func (b builder) at(t *token.Token) *node {
 	return n
 }
 
-// checkDepth comes before the parser, whose time grows with the square of the depth.
-func (b builder) checkDepth(tokens token.Tokens) error {
+// checkLimits comes before the parser, whose time grows with the square of a value's depth and of
+// an indented mapping's length.
+func (b builder) checkLimits(tokens token.Tokens) error {
 	brackets := 0
-	var indents []int
+	var open blocks
 	for _, t := range tokens {
-		opens := t
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
+		entries := 0
+		switch kind := t.Type; {
+		case kind == token.SequenceStartType || kind == token.MappingStartType:
 			brackets++
-		case token.SequenceEndType, token.MappingEndType:
+		case kind == token.SequenceEndType || kind == token.MappingEndType:
 			brackets = max(0, brackets-1)
-		case token.MappingValueType:
-			if t.Prev != nil {
-				opens = t.Prev
-			}
-			fallthrough
-		case token.SequenceEntryType, token.MappingKeyType:
-			if brackets > 0 {
-				break
-			}
-			for len(indents) > 0 && indents[len(indents)-1] >= opens.Position.Column {
-				indents = indents[:len(indents)-1]
-			}
-			indents = append(indents, opens.Position.Column)
+		case brackets > 0:
+		case kind == token.MappingValueType && t.Prev != nil:
+			entries = open.addEntry(t.Prev.Position.Column)
+		case kind == token.SequenceEntryType || kind == token.MappingKeyType:
+			open.addEntry(t.Position.Column)
 		}
-		if brackets+len(indents) > maxDepth {
+		if brackets+len(open) > maxDepth {
 			return b.at(t).errorf("values are nested more than %d deep", maxDepth)
+		}
+		if entries > maxEntries {
+			return b.at(t).errorf("a mapping has more than %d entries", maxEntries)
 		}
 	}
 	return nil
+}
+
+// blocks holds the indented mappings and lists around a place in a file, outermost first.
+type blocks []block
+
+type block struct{ column, entries int }
+
+// addEntry moves to an entry that starts at a column, and returns how many its block now has.
+func (b *blocks) addEntry(column int) int {
+	open := slices.DeleteFunc(*b, func(inner block) bool { return inner.column > column })
+	if len(open) == 0 || open[len(open)-1].column < column {
+		open = append(open, block{column: column})
+	}
+	*b = open
+	open[len(open)-1].entries++
+	return open[len(open)-1].entries
 }
 
 // syntaxError leaves out the parser's excerpt of the file, which may hold a password.

@@ -200,7 +200,8 @@ func TestErrorsPointAtTheLine(t *testing.T) {
 		"a:\n" + strings.Repeat("- ", 10_000) + "x":     "nested more than 32 deep",
 		"a: " + strings.Repeat("too long ", 30_000):     "larger than 256 KiB",
 		"a: " + strings.Repeat("&x !!str ", 1000) + "x": "p.yaml:1:",
-		bomb: "more than 100000 values",
+		strings.Repeat("k: 1\n", 6000):                  "5001:2: a mapping has more than 5000 entries",
+		bomb:                                            "more than 100000 values",
 	} {
 		p, err := read(text)
 		if err == nil {
