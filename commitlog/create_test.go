@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -122,5 +124,18 @@ func TestSettingsAsText(t *testing.T) {
 		if err := set(bad[0], bad[1]); !strings.Contains(fmt.Sprint(err), bad[0]) {
 			t.Errorf("%s=%s: %v", bad[0], bad[1], err)
 		}
+	}
+}
+
+func TestTheDocumentedHeadOpens(t *testing.T) {
+	_, sample, _ := strings.Cut(string(must(os.ReadFile("../docs/table-format.md"))), "```json")
+	sample, _, _ = strings.Cut(sample, "```")
+	store := storetest.NewMemory()
+	logtest.Create(t, store, commitlog.Settings{})
+	check(t, store.Put(t.Context(), ".hoodie/.ingest/head", []byte(sample)))
+	log := reopen(t, store)
+	if log.Settings().Retention != time.Hour || log.Partitions()[0].Expr != "date(ts)" || !log.Schema().Equal(logtest.Schema("day date")) ||
+		must(log.Head(t.Context())).Settled != "20250301083002000" {
+		t.Errorf("it reads as %+v", must(log.Head(t.Context())))
 	}
 }
