@@ -191,7 +191,7 @@ func (p *pass) release(f *fileReader, err error) error {
 	}
 	// Where rows name their own columns, only the end shows which never came.
 	if late, ok := f.reader.(interface{ Missing() []string }); ok {
-		f.missing = late.Missing()
+		f.missing = append(f.missing, late.Missing()...)
 	}
 	err = errors.Join(err, f.reader.Close())
 	if err == nil && !f.failed.Load() {
