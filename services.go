@@ -32,5 +32,5 @@ func (t *Table) newService(mode tablesvc.Mode, onRound func(ServicesReport, erro
 // Verify checks the timeline against the files, and decodes every live one.
 // It fails only if it cannot look; what it finds is in Verification.Faults.
 func (t *Table) Verify(ctx context.Context) (Verification, error) {
-	return tablesvc.Verify(ctx, t.log, t.budget)
+	return tablesvc.Verify(ctx, t.log, t.budget, batch.NewSpillDir(t.opts.SpillDir, 0))
 }

@@ -25,6 +25,7 @@ const (
 	WrongSize     FaultKind = "wrong-size"
 	Unreadable    FaultKind = "unreadable"
 	TimelineFault FaultKind = "timeline"
+	DuplicateKey  FaultKind = "duplicate-key"
 )
 
 // Fault is one thing wrong with a table.
@@ -45,15 +46,15 @@ type Verification struct {
 	Faults  []Fault `json:"faults"`
 }
 
-// Verify checks a table's history against its files, and decodes every live one. It changes nothing.
+// Verify checks a table's history against its files, decodes every live one, and compares the keys. It changes nothing.
 // It reads the history before and after, and reports only what is wrong by both,
 // so writers and services may run beside it.
-func Verify(ctx context.Context, log *commitlog.Log, budget *batch.Budget) (Verification, error) {
+func Verify(ctx context.Context, log *commitlog.Log, budget *batch.Budget, spill *batch.SpillDir) (Verification, error) {
 	v := &verifier{log: log, store: log.Store(), result: Verification{Faults: []Fault{}}}
 	if err := v.survey(ctx); err != nil {
 		return Verification{}, err
 	}
-	damage, err := v.decodeFiles(ctx, budget)
+	damage, err := v.decodeFiles(ctx, budget, spill)
 	if err != nil {
 		return Verification{}, err
 	}
@@ -77,6 +78,7 @@ type verifier struct {
 	result Verification
 
 	// In the order in which they are read:
+	foreign  bool // ingest has never written to it
 	settled  string
 	archived string
 	before   ledger
@@ -97,7 +99,7 @@ func (v *verifier) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v.settled, v.archived = head.Settled, head.Archived
+	v.foreign, v.settled, v.archived = head.Floor == "", head.Settled, head.Archived
 	if v.before, err = readLedger(ctx, v.log); err != nil {
 		return err
 	}

@@ -27,26 +27,27 @@ import (
 
 func packer() tablesvc.Clusterer { return tablesvc.NewPacker(batch.NewBudget(64<<20), nil) }
 
-func stageParquet(ctx context.Context, tx *commitlog.Tx, rows int) ([]commitlog.DataFile, error) {
+func stageParquet(ctx context.Context, log *commitlog.Log, tx *commitlog.Tx, values []int64) ([]commitlog.DataFile, error) {
 	budget := batch.NewBudget(64 << 20)
-	writer, err := sink.New(ctx, sink.Options{Schema: tx.Schema(), Instant: tx.Instant(), Stage: tx.Stage, Budget: budget})
+	writer, err := sink.New(ctx, sink.Options{Schema: tx.Schema(), Instant: tx.Instant(), Stage: tx.Stage, Key: log.Key(), Budget: budget})
 	if err != nil {
 		return nil, err
 	}
-	column := array.MakeArrayOfNull(budget, tx.Schema().Field(0).Type, rows)
-	if err := writer.Write(ctx, batch.Batch{Record: array.NewRecord(tx.Schema(), []arrow.Array{column}, int64(rows))}); err != nil {
+	column := array.NewInt64Builder(budget)
+	column.AppendValues(values, nil)
+	if err := writer.Write(ctx, batch.Batch{Record: array.NewRecord(tx.Schema(), []arrow.Array{column.NewArray()}, int64(len(values)))}); err != nil {
 		return nil, err
 	}
 	return writer.Finish(ctx)
 }
 
-func appendParquet(ctx context.Context, log *commitlog.Log, rows int) (commitlog.DataFile, error) {
+func appendParquet(ctx context.Context, log *commitlog.Log, values ...int64) (commitlog.DataFile, error) {
 	time.Sleep(10 * time.Millisecond)
 	tx, err := log.Begin(ctx, commitlog.TxOptions{})
 	if err != nil {
 		return commitlog.DataFile{}, err
 	}
-	files, err := stageParquet(ctx, tx, rows)
+	files, err := stageParquet(ctx, log, tx, values)
 	if err != nil {
 		return commitlog.DataFile{}, errors.Join(err, tx.Abort(ctx))
 	}
@@ -55,7 +56,7 @@ func appendParquet(ctx context.Context, log *commitlog.Log, rows int) (commitlog
 
 func verify(t *testing.T, log *commitlog.Log) tablesvc.Verification {
 	t.Helper()
-	result, err := tablesvc.Verify(t.Context(), log, batch.NewCheckedBudget(t, 64<<20))
+	result, err := tablesvc.Verify(t.Context(), log, batch.NewCheckedBudget(t, 64<<20), nil)
 	logtest.Check(t, err)
 	return result
 }
@@ -117,7 +118,7 @@ func TestVerifyFindsEachFault(t *testing.T) {
 				w := table{world: world}
 				add := func(commits int) (last commitlog.DataFile) {
 					for range commits {
-						last = logtest.Must(appendParquet(w.Context(), w.log, 2))
+						last = logtest.Must(appendParquet(w.Context(), w.log, 1, 2))
 					}
 					return last
 				}
@@ -142,6 +143,22 @@ func TestVerifyFindsEachFault(t *testing.T) {
 	}
 }
 
+func TestVerifyFindsDuplicateKeys(t *testing.T) {
+	definition := commitlog.Definition{Schema: logtest.Schema("id bigint"), Key: []string{"id"}}
+	log := logtest.Must(commitlog.Create(t.Context(), storetest.NewMemory(), definition, commitlog.Options{}))
+	logtest.Must(appendParquet(t.Context(), log, 2, 1, 3))
+	logtest.Must(appendParquet(t.Context(), log, 12, 4))
+	if got := verify(t, log); len(got.Faults) > 0 {
+		t.Errorf("distinct keys give %v", got.Faults)
+	}
+	logtest.Must(appendParquet(t.Context(), log, 3, 5, 3))
+	got := verify(t, log).Faults
+	if len(got) != 2 || !strings.Contains(got[0].Detail, "2 rows") || got[1].Kind != tablesvc.DuplicateKey ||
+		!strings.Contains(got[1].Detail, "id = 3;") || !strings.HasSuffix(got[1].Path, ".parquet") {
+		t.Errorf("three rows with one key give %v", got)
+	}
+}
+
 func TestVerifyRaisesNoAlarmBesideWritersAndServices(t *testing.T) {
 	inWorld(t, commitlog.Settings{Retention: time.Second}, func(w *world) {
 		slowly := func(delay time.Duration) *commitlog.Log {
@@ -162,7 +179,7 @@ func TestVerifyRaisesNoAlarmBesideWritersAndServices(t *testing.T) {
 		for _, delay := range []time.Duration{30, 110, 370} {
 			work.Go(func() {
 				for log, end := slowly(delay*time.Millisecond), time.Now().Add(30*time.Second); time.Now().Before(end); time.Sleep(time.Second) {
-					result, err := tablesvc.Verify(w.Context(), log, batch.NewBudget(64<<20))
+					result, err := tablesvc.Verify(w.Context(), log, batch.NewBudget(64<<20), nil)
 					if err != nil || len(result.Faults) > 0 {
 						t.Errorf("got %v, %v", result.Faults, err)
 					}
@@ -195,7 +212,12 @@ func TestVerifyAcceptsSparksTables(t *testing.T) {
 			continue
 		}
 		got := verify(t, logtest.Must(commitlog.Open(t.Context(), store, commitlog.Options{})))
-		if len(got.Faults) > 0 || (got.Rows == 0) != (name == "v6_empty") {
+		// Spark inserted one key of this table twice.
+		if name == "v9_timebasedkeygen_epochmillis" {
+			if len(got.Faults) != 1 || !strings.Contains(got.Faults[0].Detail, "txn_id = TXN-001") {
+				t.Errorf("%s: %v", name, got.Faults)
+			}
+		} else if len(got.Faults) > 0 || (got.Rows == 0) != (name == "v6_empty") {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
