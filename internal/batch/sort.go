@@ -49,6 +49,7 @@ type Sorter struct {
 	runs         []*run
 	workers      errgroup.Group
 	scratch      sync.Pool // of *[]Keys
+	spilling     bool
 	merging      *merger
 
 	spill  lazySpillFile
@@ -103,10 +104,44 @@ func (s *Sorter) startRun() {
 	if len(s.pending) == 0 {
 		return
 	}
-	batches, r := s.pending, &run{}
+	if !s.spilling && s.budget.Crowded() {
+		s.spilling = true
+		s.spillRuns()
+	}
+	batches, r, spill := s.pending, &run{}, s.spilling
 	s.pending, s.pendingBytes, s.runs = nil, 0, append(s.runs, r)
+	s.work(func() error { return s.fill(r, batches, spill) })
+}
+
+// spillRuns moves the runs so far to disk. Rows that will not all fit gain little from a part staying
+// in memory, which is better spent on the buffers of the later runs and of the consumer.
+func (s *Sorter) spillRuns() {
+	if s.workers.Wait() != nil {
+		return
+	}
+	for _, r := range s.runs {
+		s.work(func() error {
+			blocks := r.blocks
+			defer blocks.release()
+			for r.blocks = nil; !blocks.empty(); {
+				b, err := blocks.take(s.budget)
+				if err == nil {
+					err = r.blocks.spill(s.budget, &s.spill, b, true)
+					b.Release()
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+}
+
+// work runs a job on a worker, and keeps its error for the next Add.
+func (s *Sorter) work(job func() error) {
 	s.workers.Go(func() error {
-		err := s.fill(r, batches)
+		err := job()
 		if err != nil {
 			s.failed.Lock()
 			defer s.failed.Unlock()
@@ -117,12 +152,11 @@ func (s *Sorter) startRun() {
 }
 
 // fill puts the rows of batches, which it takes over, into a run.
-func (s *Sorter) fill(r *run, batches []Batch) error {
+func (s *Sorter) fill(r *run, batches []Batch, spill bool) error {
 	blocks, err := s.sortBlocks(batches)
 	for _, b := range batches {
 		b.Release()
 	}
-	spill := s.budget.Crowded()
 	for _, b := range blocks {
 		if err == nil {
 			err = r.add(s, b, spill)
@@ -145,29 +179,27 @@ func (s *Sorter) sortBlocks(batches []Batch) ([]Batch, error) {
 		s.encode(&(*keys)[i], b)
 		bytes += blockBytes(b)
 	}
-	order, memory := sortedPicks(s.budget, *keys)
+	order, memory := sortedRows(s.budget, *keys)
 	defer s.budget.Free(memory)
-	var parts []picking
-	for picks := range slices.Chunk(order, s.blockRows(bytes, len(order))) {
-		parts = append(parts, survey(picks))
-	}
+	parts := slices.Collect(slices.Chunk(order, s.blockRows(bytes, len(order))))
 	gathered, sources := make([][]arrow.Array, len(parts)), make([]arrow.Array, len(batches))
 	for column := range s.recoders {
 		for i, b := range batches {
 			sources[i] = b.Record.Column(column)
 		}
-		for i, part := range parts {
-			values, err := part.interleave(s.budget, sources)
-			if err != nil {
-				releaseAll(slices.Concat(gathered...))
-				return nil, err
-			}
-			gathered[i] = append(gathered[i], values)
+		whole, err := ConcatArrays(s.budget, sources)
+		if err != nil {
+			releaseAll(slices.Concat(gathered...))
+			return nil, err
 		}
+		for i, rows := range parts {
+			gathered[i] = append(gathered[i], TakeArray(s.budget, whole, rows))
+		}
+		whole.Release()
 	}
 	blocks := make([]Batch, len(parts))
-	for i, part := range parts {
-		blocks[i].Record = NewRecord(s.schema, gathered[i], len(part.picks))
+	for i, rows := range parts {
+		blocks[i].Record = NewRecord(s.schema, gathered[i], len(rows))
 	}
 	return blocks, nil
 }

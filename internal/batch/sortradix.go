@@ -17,10 +17,11 @@ const (
 	fewEntries = 64
 )
 
-// sortedPicks returns every row of keys in stable order, and the block of memory to free afterwards.
-func sortedPicks(budget *Budget, keys []Keys) ([]Pick, []byte) {
-	rows := 0
+// sortedRows returns the rows of keys, numbered through, in stable order, and the block of memory to free afterwards.
+func sortedRows(budget *Budget, keys []Keys) ([]int32, []byte) {
+	rows, firstRows := 0, make([]int32, len(keys))
 	for i := range keys {
+		firstRows[i] = int32(rows)
 		rows += keys[i].Len()
 	}
 	first, second := budget.Raw(rows*sortEntryBytes), budget.Raw(rows*sortEntryBytes)
@@ -37,11 +38,11 @@ func sortedPicks(budget *Budget, keys []Keys) ([]Pick, []byte) {
 	} else {
 		sortFrom(keys, entries, View[sortEntry](second), 0)
 	}
-	picks := View[Pick](second)[:rows]
+	order := View[int32](second)[:rows]
 	for i, entry := range entries {
-		picks[i] = entry.pick
+		order[i] = firstRows[entry.pick.Source] + entry.pick.Row
 	}
-	return picks, second
+	return order, second
 }
 
 // keyWord returns eight bytes of a padded key, with zeros past its end.

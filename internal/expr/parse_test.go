@@ -3,6 +3,7 @@ package expr
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -152,4 +153,20 @@ func FuzzExpression(f *testing.F) {
 			results(batch.NewCheckedBudget(t, 0), bound, in)
 		}
 	})
+}
+
+func TestDocsListEveryFunction(t *testing.T) {
+	page, err := os.ReadFile("../../docs/expressions.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, f := range functions {
+		entry := "`" + name + "(" + f.usage + ")`"
+		if aliases[name] != "" {
+			entry = "`" + name + "`"
+		}
+		if !strings.Contains(string(page), entry) {
+			t.Errorf("the page lacks %s", entry)
+		}
+	}
 }

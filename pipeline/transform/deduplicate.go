@@ -14,7 +14,7 @@ import (
 
 // Deduplicate keeps the first row of each key, in order. Nulls count as equal.
 type Deduplicate struct {
-	Keys []string `yaml:"keys" expr:"true" default:"every column" doc:"The columns or expressions that make rows the same."`
+	Keys []string `yaml:"keys" expr:"true" doc:"The columns or expressions that make rows the same. Without it, every column."`
 }
 
 // Traits implements pipeline.Operator.

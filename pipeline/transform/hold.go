@@ -99,7 +99,7 @@ func eachKeyed(env *pipeline.Env, port *pipeline.Port, input int, keyed *expr.Pr
 // Blocking passes nothing on until its input has ended.
 type Blocking struct {
 	Pass      string `yaml:"pass" enum:"all,last" default:"all" doc:"Whether to pass on all rows, or only the last."`
-	CacheSize int64  `yaml:"cache_size" default:"what the memory budget allows" doc:"The most rows to keep in memory. The rest wait on disk."`
+	CacheSize int64  `yaml:"cache_size" doc:"The most rows to keep in memory; the rest wait on disk. Without it, the memory budget decides."`
 }
 
 // Traits implements pipeline.Operator.

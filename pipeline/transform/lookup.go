@@ -22,7 +22,7 @@ import (
 type StreamLookup struct {
 	Lookup spec.From `yaml:"lookup" required:"true" doc:"The step whose rows are looked up. It is read to its end first."`
 	On     []string  `yaml:"on" required:"true" expr:"true" doc:"The key: columns that both inputs have, or pairs such as customer = id, the first input on the left."`
-	Values []string  `yaml:"values" expr:"true" default:"all but the key" doc:"The columns to add, as in select."`
+	Values []string  `yaml:"values" expr:"true" doc:"The columns to add, as in select. Without it, all but the key."`
 	Keep   string    `yaml:"keep" enum:"first,last" doc:"Which row counts when several have one key. Without it, that is an error."`
 }
 

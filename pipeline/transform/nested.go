@@ -18,7 +18,7 @@ import (
 // Flatten replaces structs by their fields, at every depth.
 type Flatten struct {
 	rowByRow
-	Columns   []string `yaml:"columns" default:"every struct" doc:"The structs to flatten."`
+	Columns   []string `yaml:"columns" doc:"The structs to flatten. Without it, all."`
 	Separator string   `yaml:"separator" default:"_" doc:"What stands between a struct's name and its field's."`
 }
 
