@@ -14,6 +14,7 @@ import (
 
 	"ingest/commitlog"
 	"ingest/internal/batch"
+	"ingest/internal/schema"
 	"ingest/pipeline"
 	"ingest/pipeline/hooks"
 	"ingest/pipeline/source"
@@ -173,7 +174,22 @@ func (r *run) recover(ctx context.Context, err error) error {
 			return nil
 		}
 	}
+	r.suggestRetype(err)
 	return err
+}
+
+// suggestRetype names the way out when a value is refused over the type that a table has for it.
+func (r *run) suggestRetype(err error) {
+	bad, ok := errors.AsType[*BadRowError](err)
+	if !ok || !bad.Misfit {
+		return
+	}
+	for _, t := range r.targets {
+		if columns := t.schema(); columns != nil && schema.Find(columns.Fields(), bad.Column) >= 0 {
+			bad.Reason += fmt.Sprintf("; to change the type, run: ingest config %s --retype '%s TYPE'", t.result.Table, schema.QuoteName(bad.Column))
+			return
+		}
+	}
 }
 
 // dueSinks names the steps without consumers that still need rows.

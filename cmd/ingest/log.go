@@ -40,8 +40,11 @@ func newLogCommand(app *app) *cobra.Command {
 
 func describeEntry(text io.Writer, e ingest.LogEntry) {
 	var facts []string
-	if e.Files > 0 || len(e.Sources) > 0 {
+	if e.Rows > 0 {
 		facts = append(facts, fmt.Sprintf("%s in %s (%s)", counted(e.Rows, "row"), counted(e.Files, "file"), sized(e.Bytes)))
+	}
+	if e.Rows == 0 && e.DeletedRows == 0 && len(e.Sources) > 0 {
+		facts = append(facts, "no rows")
 	}
 	if e.UpdatedRows > 0 {
 		facts = append(facts, "updated "+counted(e.UpdatedRows, "row"))
