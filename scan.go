@@ -76,7 +76,7 @@ func (t *Table) scan(ctx context.Context, opts ScanOptions, stats bool) (*Scan, 
 	if err != nil {
 		return nil, err
 	}
-	asOf, err := parseAsOf(opts.AsOf)
+	asOf, err := parseInstant("--as-of", opts.AsOf)
 	if err != nil {
 		return nil, err
 	}
@@ -125,14 +125,14 @@ func (o ScanOptions) parse() (query scan.Options, since commitlog.Cursor, err er
 	return query, since, nil
 }
 
-// parseAsOf returns the instant of a commit or of a time, which is in UTC unless it says otherwise.
-func parseAsOf(text string) (string, error) {
+// parseInstant returns the instant of a commit or of a time, which is in UTC unless it says otherwise.
+func parseInstant(flag, text string) (string, error) {
 	if _, err := hudi.InstantTime(text); err == nil || text == "" {
 		return text, nil
 	}
 	micros, ok := textvalue.Timestamp(strings.TrimSpace(text), nil)
 	if !ok {
-		return "", optionErrorf("--as-of takes a commit from ingest log, or a time such as 2025-03-01T08:30:00Z, not %q", text)
+		return "", optionErrorf("%s takes a commit from ingest log, or a time such as 2025-03-01T08:30:00Z, not %q", flag, text)
 	}
 	return hudi.InstantAt(time.UnixMicro(micros)), nil
 }

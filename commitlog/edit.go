@@ -113,12 +113,12 @@ func (tx *Tx) describeEdit(ctx context.Context, change Change, metadata *hudi.Co
 	for _, file := range e.snapshot.Files {
 		live[groupOf(file)] = file
 	}
+	if tx.action == hudi.Replace {
+		metadata.Replaced = map[string][]string{}
+	}
 	for _, file := range change.Removed {
 		if tx.action != hudi.Replace || live[groupOf(file)].Path != file.Path || touched[groupOf(file)] {
 			return nil, fmt.Errorf("%s cannot be removed by this %s", file.Path, e.operation)
-		}
-		if metadata.Replaced == nil {
-			metadata.Replaced = map[string][]string{}
 		}
 		touched[groupOf(file)] = true
 		metadata.Replaced[file.Partition] = append(metadata.Replaced[file.Partition], file.FileID)

@@ -228,6 +228,9 @@ func TestUndoAndRestoreReopenSources(t *testing.T) {
 		undo(again)
 		undo(loadedB)
 		undo(loadedB)
+		if history := must(log.History(t.Context())); history[len(history)-1].Replaced == nil {
+			t.Error("a replacecommit that drops nothing lacks the list that Trino requires")
+		}
 		expect("a:1@3 b:0@2 c:0@0")
 		logtest.Expect(t, store, "a0")
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"regexp"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -15,6 +16,7 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
+		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"lastcommit": lastCommit},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 			// The race detector otherwise sleeps for a second at each exit.
@@ -22,4 +24,13 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 	})
+}
+
+// lastCommit sets a variable to the last commit that the previous command printed.
+func lastCommit(ts *testscript.TestScript, _ bool, args []string) {
+	commits := regexp.MustCompile(`\d{17}`).FindAllString(ts.ReadFile("stdout"), -1)
+	if len(commits) == 0 || len(args) != 1 {
+		ts.Fatalf("usage: lastcommit VARIABLE, after a command that prints one")
+	}
+	ts.Setenv(args[0], commits[len(commits)-1])
 }

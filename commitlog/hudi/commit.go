@@ -14,8 +14,8 @@ type CommitMetadata struct {
 	Compacted bool                   `json:"compacted" avro:"-"`
 	Extra     map[string]string      `json:"extraMetadata" avro:"extraMetadata"`
 	Operation string                 `json:"operationType" avro:"operationType"`
-	// Replaced lists file ids by partition. Only a replacecommit has it.
-	Replaced map[string][]string `json:"partitionToReplaceFileIds,omitempty" avro:"partitionToReplaceFileIds"`
+	// Replaced lists file ids by partition. Every replacecommit has it, if only empty, and no other commit.
+	Replaced map[string][]string `json:"partitionToReplaceFileIds,omitzero" avro:"partitionToReplaceFileIds"`
 	// Tickets is ingest's own. Hudi passes over it, and the archive drops it.
 	Tickets json.RawMessage `json:"ingestTickets,omitempty" avro:"-"`
 }
