@@ -235,8 +235,8 @@ func TestCommitRefusesAFileOfAnotherInstantOrFolder(t *testing.T) {
 		if second.Commit(t.Context(), change) == nil || first.Commit(t.Context(), misplaced) == nil {
 			t.Error("the commit succeeded")
 		}
-		for ticket := range store.Staged(t.Context()) {
-			t.Errorf("%s is still staged", ticket.Key)
+		for ticket, err := range store.Staged(t.Context()) {
+			t.Errorf("%s is still staged: %v", ticket.Key, err)
 		}
 	})
 }

@@ -72,11 +72,11 @@ func (l *Log) endRetype(ctx context.Context) error {
 
 // awaitRetype waits out a change of type, which is marked only for the few requests that commit it.
 func (l *Log) awaitRetype(ctx context.Context) error {
-	for {
+	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		if err := l.endRetype(ctx); err != nil || l.knownHead().Retype == (retype{}) {
 			return err
 		}
-		if err := l.opts.Sleep(ctx, 100*time.Millisecond); err != nil {
+		if err := l.opts.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

@@ -164,7 +164,7 @@ func (s *Service) roundIfDue(ctx context.Context, floor string) error {
 	if due {
 		err = r.run(ctx)
 	}
-	if errors.Is(err, ErrLeaseHeld) || ctx.Err() != nil {
+	if errors.Is(err, ErrLeaseHeld) || errors.Is(err, context.Canceled) {
 		return nil
 	}
 	if s.opts.OnRound != nil && (due || err != nil) {

@@ -271,8 +271,8 @@ func TestAnAbandonedInstantBlocksArchivalUntilItExpires(t *testing.T) {
 		if n := len(w.timeline()); n != 20 {
 			w.Errorf("%d instants are left", n)
 		}
-		for ticket := range w.store.Staged(w.Context()) {
-			w.Errorf("%s is still staged", ticket.Key)
+		for ticket, err := range w.store.Staged(w.Context()) {
+			w.Errorf("%s is still staged: %v", ticket.Key, err)
 		}
 		w.expectRows()
 	})
