@@ -71,6 +71,15 @@ func TestEveryEncodingAndCodec(t *testing.T) {
 	}
 }
 
+// The row group is large enough for its chunks to be copied, between those that are encoded anew.
+func TestCopiedParquetChunks(t *testing.T) {
+	t.Parallel()
+	p := inFolder(t)
+	file, want := parquetOf(t, "SELECT * EXCLUDE (numbers), sha256(id::TEXT) digest FROM ("+manyValues+")")
+	p.loader(t, file).succeed(t)
+	p.holds(t, want)
+}
+
 func TestTypesInferredFromJSON(t *testing.T) {
 	t.Parallel()
 	p := inFolder(t)

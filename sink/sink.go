@@ -160,6 +160,9 @@ func (w *Writer) write(ctx context.Context, b batch.Batch) error {
 		return err
 	}
 	rows, err := w.encoder.Shred(record)
+	if err == nil {
+		rows.Trace(record, b.Stored)
+	}
 	record.Release()
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ type Batch struct {
 	// Origin is the input that every row came from, or nil if there is no single one.
 	Origin *Origin
 	Lines  Lines
+	// Stored is set by the Parquet reader, for a writer that can copy pages.
+	Stored *Stored
 }
 
 // Origin is one input, such as a file. Its batches share one pointer.

@@ -123,7 +123,7 @@ func (c *column) assemble(n *node) (arrow.ArrayData, error) {
 	s := c.findSlots(n, r)
 	defer s.validity.release()
 	if n.shape == leafShape {
-		return c.cursors[leaf].array(r, &s, n == c.root)
+		return c.cursors[leaf].array(r, &s)
 	}
 	length, offsets := s.count, block{budget: c.budget}
 	defer offsets.release()
@@ -180,15 +180,15 @@ func listOffsets(offsets []int32, n *node, r *run) int {
 	return int(elements)
 }
 
-// array turns a run into the array of its leaf: a dictionary array if that is allowed and every value came as an index.
-func (c *cursor) array(r *run, s *slots, keepDictionary bool) (arrow.ArrayData, error) {
+// array turns a run into the array of its leaf: a dictionary array if it is a whole column and every value came as an index.
+func (c *cursor) array(r *run, s *slots) (arrow.ArrayData, error) {
 	if c.leaf.field.Type.ID() == arrow.NULL {
 		if s.nulls < s.count {
 			return nil, damaged("it has values, and a type that says that all are null")
 		}
 		return array.NewData(arrow.Null, s.count, []*memory.Buffer{nil}, nil, s.count, 0), nil
 	}
-	if keepDictionary && r.values.count() == 0 && len(r.indices.bytes) > 0 && c.leaf.field.Type.ID() != arrow.BOOL {
+	if c.leaf.topLevel && r.values.count() == 0 && len(r.indices.bytes) > 0 && c.leaf.field.Type.ID() != arrow.BOOL {
 		return c.dictionaryArray(r, s)
 	}
 	if err := c.resolve(r); err != nil {

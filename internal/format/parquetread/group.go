@@ -34,8 +34,11 @@ type group struct {
 	budget  *batch.Budget
 	// footprint is about the memory that opening takes.
 	footprint int64
-	holders   atomic.Int32
-	opened    chan struct{}
+	// whole is set if the group is offered for copying.
+	whole   *batch.RowGroup
+	stored  int64 // bytes
+	holders atomic.Int32
+	opened  chan struct{}
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -57,6 +60,7 @@ func newGroup(f *File, budget *batch.Budget, index int, columns []int) *group {
 			c.cursors = append(c.cursors, cursor{leaf: leaf, unopened: chunk.NumValues,
 				pages: pageReader{file: f, budget: budget, codec: chunk.Codec, next: start, end: start + size}})
 			c.runs = append(c.runs, run{})
+			g.stored += size
 			g.footprint += size + min(max(chunk.TotalUncompressedSize, 0), maxPageBytes)
 		}
 		g.columns[i] = c
@@ -117,6 +121,9 @@ func (g *group) openNeighbours(cursors []*cursor, start, end int64) (err error) 
 		shared.buffer.Retain()
 		c.pages.window = window{buffer: shared.buffer, unread: shared.unread[c.pages.next-start:][:c.pages.windowBytes]}
 		c.pages.next += c.pages.windowBytes
+		if g.whole != nil {
+			c.keepChunk()
+		}
 		if err := c.openPage(); err != nil {
 			return g.locate(c.leaf, err)
 		}

@@ -39,6 +39,7 @@ type pageReader struct {
 	next, end   int64 // the part of the chunk that is yet to be fetched
 	windowBytes int64
 	inflated    []byte
+	kept        *batch.Chunk // for copying; nil if that is ruled out
 }
 
 // page is valid until the next one is read. Its slices are padded.
@@ -89,6 +90,7 @@ func (r *pageReader) read(p *page) error {
 	if r.left() == 0 {
 		return damaged("its pages hold fewer values than the footer counts")
 	}
+	start := r.window.unread
 	if err := r.readHeader(&p.PageHeader); err != nil {
 		return err
 	}
@@ -102,6 +104,7 @@ func (r *pageReader) read(p *page) error {
 	if err := r.ensure(int64(stored)); err != nil {
 		return err
 	}
+	r.keepPage(&p.PageHeader, start, len(start)-len(r.window.unread))
 	p.levels, p.data, r.window.unread = nil, r.window.unread[:stored], r.window.unread[stored:]
 	if p.CRC != 0 && uint32(p.CRC) != crc32.ChecksumIEEE(p.data) {
 		return damaged("a page does not match its checksum")
@@ -139,6 +142,7 @@ func (r *pageReader) inflate(p *page, size int) error {
 }
 
 func (r *pageReader) release() {
+	r.dropChunk()
 	r.window.release()
 	r.budget.Free(r.inflated)
 	r.inflated = nil

@@ -15,33 +15,40 @@ const (
 	// Of the memory budget, one part in so many goes to the fetched bytes of a row group, and one to row groups ahead.
 	windowShare = 8
 	aheadShare  = 16
+	// A writer holds all rows of a group that it copies, so the group must be a small part of the budget.
+	copiedShare = 6
 )
 
 // Rows hands out the rows of a file in slices. One goroutine at a time may use it.
 type Rows struct {
-	file    *File
-	budget  *batch.Budget
-	columns []int
-	schema  *arrow.Schema
-	waiting []int
-	ahead   []*group // being opened in the background
+	file     *File
+	budget   *batch.Budget
+	columns  []int
+	schema   *arrow.Schema
+	copyable bool
+	waiting  []int
+	ahead    []*group // being opened in the background
 
 	current    *group
 	next, step int64
 }
 
-// Stream reads some columns of all row groups.
+// Stream reads some columns of all row groups, and says in each batch where they are Stored.
 func (f *File) Stream(budget *batch.Budget, columns []int) typed.Stream {
 	groups := make([]int, f.RowGroups())
 	for i := range groups {
 		groups[i] = i
 	}
-	return f.Read(budget, columns, groups)
+	return f.newRows(budget, columns, groups, f.hasTrustedWriter())
 }
 
 // Read starts to fetch some columns of some row groups, both by index. The caller closes the result.
 func (f *File) Read(budget *batch.Budget, columns, groups []int) *Rows {
-	r := &Rows{file: f, budget: budget, columns: columns}
+	return f.newRows(budget, columns, groups, false)
+}
+
+func (f *File) newRows(budget *batch.Budget, columns, groups []int, copyable bool) *Rows {
+	r := &Rows{file: f, budget: budget, columns: columns, copyable: copyable}
 	fields := make([]arrow.Field, len(columns))
 	for i, column := range columns {
 		fields[i] = f.columns[column].field
@@ -70,6 +77,9 @@ func (r *Rows) openAhead(most int) {
 		needed := r.current == nil && len(r.ahead) == 0
 		if !needed && (room <= 0 || r.budget.Used()+g.footprint > r.budget.Limit()/2) {
 			return
+		}
+		if r.copyable && g.footprint <= r.budget.Limit()/copiedShare {
+			g.whole = &batch.RowGroup{Rows: g.meta.NumRows, Bytes: g.stored}
 		}
 		room -= g.footprint
 		r.ahead, r.waiting = append(r.ahead, g), r.waiting[1:]
@@ -150,6 +160,7 @@ func (s *slice) Decode(ctx context.Context) (batch.Batch, error) {
 		return batch.Batch{}, err
 	}
 	return batch.Batch{
+		Stored: s.group.describe(columns, s.start, s.end),
 		Record: batch.NewRecord(s.schema, columns, int(s.end-s.start)),
 		Lines:  batch.Lines{First: s.group.file.starts[s.group.index] + s.start + 1},
 	}, nil

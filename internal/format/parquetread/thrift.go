@@ -16,6 +16,7 @@ type (
 		Schema     thrift.Slice[format.SchemaElement] `thrift:"2,required"`
 		NumRows    int64                              `thrift:"3,required"`
 		RowGroups  thrift.Slice[groupMetadata]        `thrift:"4,required"`
+		CreatedBy  string                             `thrift:"6,optional"`
 		Encryption format.EncryptionAlgorithm         `thrift:"8,optional"`
 	}
 	groupMetadata struct {

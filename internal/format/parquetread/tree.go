@@ -34,6 +34,7 @@ type node struct {
 	children []*node
 	levels
 	firstLeaf, endLeaf int
+	topLevel           bool
 	leafType
 }
 
@@ -80,7 +81,8 @@ func buildTree(flat []format.SchemaElement) (columns, leaves []*node, err error)
 	}
 	var b treeBuilder
 	for _, e := range root.children {
-		columns = append(columns, b.field(e, e.Name, levels{}))
+		column := b.field(e, e.Name, levels{})
+		column.topLevel, columns = true, append(columns, column)
 	}
 	return columns, b.leaves, b.err
 }

@@ -27,6 +27,7 @@ type chunk struct {
 	entries    int  // that pages refer to
 	coding     bool // the next page tries the dictionary
 
+	source         *batch.Chunk // set if the pages are copied, and lie in its buffer
 	dictionaryPage *page
 	bounds         bounds
 	filter         []byte // header included
@@ -174,6 +175,10 @@ func (c *chunk) releaseDictionary() {
 }
 
 func (c *chunk) release(budget *batch.Budget) {
+	if c.source != nil {
+		c.source.Buffer.Release()
+		return
+	}
 	c.releaseDictionary()
 	budget.Free(c.filter)
 	if c.dictionaryPage != nil {

@@ -53,6 +53,9 @@ func (e *Encoder) encodePages(s *scratch, pages []*page, pieces []Piece) error {
 	var saved int
 	var numeric []int
 	for index, p := range pages {
+		if p == nil { // the column is copied
+			continue
+		}
 		if physical := e.given[index].physical; p.codes == nil && (physical == format.Float || physical == format.Double || physical == format.FixedLenByteArray) {
 			numeric = append(numeric, index)
 			continue

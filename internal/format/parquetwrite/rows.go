@@ -25,6 +25,9 @@ type Rows struct {
 	heldBytes  int64
 	arrays     []arrow.ArrayData
 	blocks     [][]byte
+	// sources has the place of each column in stored, or -1.
+	stored  *batch.Stored
+	sources []int
 }
 
 // column has one slot for each value, null, or empty list.

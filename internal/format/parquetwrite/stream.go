@@ -25,6 +25,7 @@ type Stream struct {
 	dictionaryMemory int
 
 	waiting  queue
+	gathered queue // rows of a row group that may be copied
 	group    *Group
 	emitting sync.WaitGroup
 	failure  atomic.Pointer[error]
@@ -39,6 +40,7 @@ type Group struct {
 	given   []*chunk
 	rows    int
 	runs    []run
+	copies  bool // it ends where the row group that it copies from does
 
 	encoding             sync.WaitGroup
 	plainPending, stored atomic.Int64
@@ -58,7 +60,9 @@ func (s *Stream) Append(p Piece) error {
 	if err := s.err(); err != nil {
 		return err
 	}
-	s.waiting.add(p)
+	if !s.gather(p) {
+		s.waiting.add(p)
+	}
 	return s.cutPages()
 }
 
@@ -71,6 +75,7 @@ func (s *Stream) cutPages() error {
 
 // Flush encodes the rows that wait for a full page, and so lets go of all Rows.
 func (s *Stream) Flush() error {
+	s.stopGathering()
 	if s.err() == nil && s.waiting.rows > 0 {
 		s.startPages(false)
 	}
@@ -85,6 +90,7 @@ func (s *Stream) Flush() error {
 // Close emits the last row group, and frees the stream even if it fails.
 func (s *Stream) Close() error {
 	defer s.Abort()
+	s.stopGathering()
 	if s.err() == nil && s.waiting.rows > 0 {
 		s.startPages(true)
 	}
@@ -101,6 +107,7 @@ func (s *Stream) Close() error {
 func (s *Stream) Abort() {
 	s.fail(errEnded)
 	s.waiting.release()
+	s.gathered.release()
 	if s.group != nil {
 		s.complete(s.group)
 		s.group = nil
@@ -132,8 +139,10 @@ func (s *Stream) startPages(last bool) {
 	work := getScratch()
 	pages := make([]*page, len(g.given))
 	for index, c := range g.given {
-		pages[index] = c.plan(e, work, index, rows.pieces, s.dictionaryMemory, last && g.rows == 0)
-		pages[index].rows = rows.rows
+		if c.source == nil {
+			pages[index] = c.plan(e, work, index, rows.pieces, s.dictionaryMemory, last && g.rows == 0)
+			pages[index].rows = rows.rows
+		}
 	}
 	g.rows, g.runs = g.rows+rows.rows, appendRuns(g.runs, rows.pieces)
 	g.plainPending.Add(rows.bytes)
@@ -141,10 +150,14 @@ func (s *Stream) startPages(last bool) {
 		var stored int64
 		s.fail(e.encodePages(work, pages, rows.pieces))
 		for _, p := range pages {
-			stored += int64(len(p.stored) + len(p.hashes)/8*filterBitsPerValue/8)
+			if p != nil {
+				stored += int64(len(p.stored) + len(p.hashes)/8*filterBitsPerValue/8)
+			}
 		}
-		s.plainDone.Add(rows.bytes)
-		s.storedDone.Add(stored)
+		if !g.copies {
+			s.plainDone.Add(rows.bytes)
+			s.storedDone.Add(stored)
+		}
 		g.stored.Add(stored)
 		g.plainPending.Add(-rows.bytes)
 		rows.release()
@@ -156,7 +169,14 @@ func (s *Stream) startPages(last bool) {
 		return
 	}
 	g.encoding.Go(encode)
-	if g.rows >= maxGroupRows || s.expectedBytes(g) >= s.groupBytes {
+	if !g.copies && (g.rows >= maxGroupRows || s.expectedBytes(g) >= s.groupBytes) {
+		s.endGroup()
+	}
+}
+
+// endGroup emits the open row group, if there is one, in the background.
+func (s *Stream) endGroup() {
+	if g := s.group; g != nil {
 		s.emitting.Wait()
 		s.emitting.Go(func() { s.complete(g) })
 		s.group = nil

@@ -185,11 +185,15 @@ func (s *chunkSummary) fill(c *chunk, offset int64) {
 func (s *chunkSummary) append(meta fields, c *chunk, codec format.CompressionCodec, filterOffset int64) []byte {
 	encodings, kinds := append(make([]format.Encoding, 0, 8), format.RLE), make([]format.PageEncodingStats, 0, 8)
 	if c.dictionaryPage != nil {
-		kinds = append(kinds, format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: format.Plain, Count: 1})
+		kinds = append(kinds, format.PageEncodingStats{PageType: format.DictionaryPage, Encoding: c.dictionaryPage.encoding, Count: 1})
+	}
+	dataPage := format.DataPageV2
+	if c.source != nil {
+		dataPage = format.DataPage
 	}
 	for encoding, count := range slices.Backward(s.dataPages[:]) {
 		if count > 0 {
-			kinds = append(kinds, format.PageEncodingStats{PageType: format.DataPageV2, Encoding: format.Encoding(encoding), Count: count})
+			kinds = append(kinds, format.PageEncodingStats{PageType: dataPage, Encoding: format.Encoding(encoding), Count: count})
 		}
 	}
 	for _, kind := range kinds {
