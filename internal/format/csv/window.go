@@ -14,7 +14,7 @@ import (
 )
 
 // windowBytes of text, and the offsets of its fields, stay in the nearest caches.
-const windowBytes = 64 << 10
+const windowBytes = 16 << 10
 
 // quoting is what Cut saw of a block's quotes.
 type quoting uint8

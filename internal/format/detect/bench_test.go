@@ -1,9 +1,13 @@
+//go:build unix
+
 package detect
 
 import (
 	"os"
 	"runtime"
+	"syscall"
 	"testing"
+	"time"
 
 	"ingest/internal/batch"
 	"ingest/internal/format"
@@ -27,7 +31,14 @@ func BenchmarkDecode(b *testing.B) {
 	b.SetBytes(info.Size())
 	in := format.Input{Origin: &batch.Origin{Name: file.Name()}, Size: info.Size(), Data: file}
 	opts := format.Options{Budget: batch.NewBudget(256 << 20)}
+	cpu := func() time.Duration {
+		var usage syscall.Rusage
+		check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	least := time.Hour
 	for b.Loop() {
+		before := cpu()
 		r, err := Open(b.Context(), in, opts)
 		check(err)
 		inf := infer.New(nil)
@@ -37,5 +48,7 @@ func BenchmarkDecode(b *testing.B) {
 		_, err = eachChunk(b.Context(), r, runtime.GOMAXPROCS(0), func(_ int, rows batch.Batch) { rows.Release() })
 		check(err)
 		check(r.Close())
+		least = min(least, cpu()-before)
 	}
+	b.ReportMetric(least.Seconds()*1000, "least-cpu-ms")
 }

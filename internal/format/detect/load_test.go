@@ -96,13 +96,13 @@ func (l load) run(t testing.TB) (got loaded, err error) {
 			target = inf.Schema()
 		}
 		got.schema, got.names = schema.Format(target), schema.OriginalNames(target.Fields())
-		if got.missing, err = r.Start(target, l.ignore); err == nil {
+		if _, err = r.Start(target, l.ignore); err == nil {
 			err = decodeAll(ctx, r, in.Size, &got)
 		}
 		_, unknown := errors.AsType[*format.UnknownColumnError](err)
 		if _, misfit := errors.AsType[*batch.BadRowError](err); !unknown && !misfit || table != nil || got.replays > 0 {
 			slices.SortStableFunc(got.bad, func(a, b *batch.BadRowError) int { return int(a.Line - b.Line) })
-			got.missing = append(got.missing, r.(interface{ Missing() []string }).Missing()...)
+			got.missing = r.(interface{ Missing() []string }).Missing()
 			return got, err
 		}
 		got.replays++

@@ -44,11 +44,12 @@ type Layout struct {
 }
 
 type reader struct {
-	source *Source
-	syntax Syntax
-	layout Layout
-	plan   *column.Plan
-	rows   *pass
+	source  *Source
+	syntax  Syntax
+	layout  Layout
+	plan    *column.Plan
+	rows    *pass
+	missing []string
 
 	notationMu sync.Mutex
 	notation   *survey
@@ -69,13 +70,14 @@ func (r *reader) Start(target *arrow.Schema, ignoreUnknown bool) (missing []stri
 		Origin: r.source.Input.Origin, Options: r.source.Options, Target: target, IgnoreUnknown: ignoreUnknown,
 		DecimalMark: r.layout.DecimalMark, Notation: r.notationOf,
 	}
-	return r.syntax.Start(r.plan)
+	r.missing, err = r.syntax.Start(r.plan)
+	return r.missing, err
 }
 
-// Missing returns the columns that no row has named, where rows name their own.
+// Missing returns the columns that the text lacks. Where rows name their own, that is known only at the end.
 func (r *reader) Missing() []string {
 	if r.plan == nil || !r.plan.JSON {
-		return nil
+		return r.missing
 	}
 	return r.plan.Missing()
 }
