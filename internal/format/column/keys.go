@@ -67,7 +67,7 @@ type fieldID struct{ parent, index int }
 func (n *node) field(data []byte, start, end int) int {
 	t := &n.keys
 	if t.entries == nil {
-		t.entries = make([]keyEntry, 16<<bits.Len(uint(len(n.fields)/2)))
+		t.entries = make([]keyEntry, 32<<bits.Len(uint(len(n.fields)/2)))
 	}
 	e := t.find(data, start, end)
 	if e.written != "" {

@@ -77,8 +77,14 @@ func (l *leaf) appendPlain(c *kernel.Cells) {
 		l.appendNumbers(c, &quick, kernel.View[uint64](out)[:c.N])
 	case arrow.INT32, arrow.DECIMAL128:
 		l.appendScaled(c, &quick, out)
-	case arrow.DATE32, arrow.TIMESTAMP:
-		l.appendMoments(c, &quick, out)
+	case arrow.DATE32:
+		for i := 0; i < c.N; i++ {
+			if i = kernel.Dates(&quick, i, kernel.View[int32](out)); i < c.N {
+				l.appendSlowly(c, i)
+			}
+		}
+	case arrow.TIMESTAMP:
+		l.appendTimestamps(c, &quick, kernel.View[int64](out))
 	case arrow.BOOL:
 		for i := range c.N {
 			if cell := quick.At(i); string(cell) == "true" || string(cell) == "false" {
@@ -151,12 +157,18 @@ func (l *leaf) appendNumbers(c, quick *kernel.Cells, out []uint64) {
 	if !kernel.ShortNumbers(quick, mark, out) {
 		return
 	}
+	if mark != 0 && manyAreLong(quick) {
+		kernel.LongDoubles(quick, mark, out)
+	}
 	for i, short := range out {
 		if short != kernel.Skipped {
 			continue
 		}
 		start, end := quick.Span(i)
-		n, ok := kernel.ParseNumeral(quick.Data, start, end, mark)
+		n, ok := kernel.Numeral{}, end > start
+		if ok {
+			n, ok = kernel.ParseNumeral(quick.Data, start, end, mark)
+		}
 		if ok && mark != 0 {
 			out[i], ok = n.Double()
 		} else if ok {
@@ -166,6 +178,17 @@ func (l *leaf) appendNumbers(c, quick *kernel.Cells, out []uint64) {
 			l.appendSlowly(c, i)
 		}
 	}
+}
+
+// manyAreLong reports whether it pays to read all cells again, rather than the long ones singly.
+func manyAreLong(c *kernel.Cells) bool {
+	long := 0
+	for i := range min(c.N, 8) {
+		if len(c.At(i)) > 8 {
+			long++
+		}
+	}
+	return long >= 2
 }
 
 // appendScaled reads decimals, and int as a decimal of nine digits.
@@ -193,20 +216,13 @@ func (l *leaf) appendScaled(c, quick *kernel.Cells, out []byte) {
 	}
 }
 
-func (l *leaf) appendMoments(c, quick *kernel.Cells, out []byte) {
+func (l *leaf) appendTimestamps(c, quick *kernel.Cells, out []int64) {
 	zone, local := l.zone()
 	utc := zone == nil || zone == time.UTC
 	for i := range c.N {
 		start, end := quick.Span(i)
-		ok := false
-		if l.id == arrow.TIMESTAMP {
-			var zoned bool
-			kernel.View[int64](out)[i], zoned, ok = kernel.Timestamp(quick.Data, start, end)
-			ok = ok && (zoned && !local || !zoned && utc)
-		} else if end-start == len(time.DateOnly) {
-			kernel.View[int32](out)[i], ok = kernel.Date(quick.Data, start)
-		}
-		if !ok {
+		micros, zoned, ok := kernel.Timestamp(quick.Data, start, end)
+		if out[i] = micros; !ok || zoned && local || !zoned && !utc {
 			l.appendSlowly(c, i)
 		}
 	}

@@ -2,6 +2,7 @@ package column
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/apache/arrow/go/v17/arrow"
@@ -18,7 +19,10 @@ import (
 type shredder struct {
 	builder *Builder
 	data    []byte
-	row     int // in the window
+	start   int // of the row
+	// marks has a bit for each byte of the row at which a string may end.
+	marks []byte
+	row   int // in the window
 	// count is the slots taken by members of lists and maps in the window, and limit where the row's end.
 	count, limit int
 	cells        []byte // nested values of a CSV column, unquoted
@@ -51,6 +55,8 @@ func (s *shredder) shred(n *node, row int, data []byte, start, end int) bool {
 	faults, kept := len(s.builder.faults), data[end]
 	data[end] = 0
 	s.data, s.row, s.limit = data, row, s.count+format.MaxRowValues
+	s.start, s.marks = start, slices.Grow(s.marks[:0], (end-start)/8+kernel.Margin)[:(end-start)/8+kernel.Margin]
+	kernel.MarkStringEnds(data, start, end+1, s.marks)
 	n.reserve(row + 1)
 	at := jsonlex.Space(data, start)
 	if n == s.builder.root && data[at] != '{' {
@@ -79,7 +85,9 @@ func (s *shredder) value(n *node, index, at, depth int) (end int) {
 	case n.leaf != nil:
 		switch first {
 		case '"':
-			end = jsonlex.StringEnd(data, at)
+			if end = s.shortString(at); data[end-1] != '"' {
+				end = s.longString(at)
+			}
 		case '{', '[':
 			end = jsonlex.ValueEnd(data, at, depth)
 		default:
@@ -112,6 +120,24 @@ func (s *shredder) value(n *node, index, at, depth int) (end int) {
 	return end
 }
 
+// shortString returns the offset after the next mark, if that is near. The string whose quote
+// is at an offset ends there if the mark is a quote; if not, the byte before the result is none.
+func (s *shredder) shortString(at int) int {
+	bit := uint(at + 1 - s.start)
+	return at + 2 + bits.TrailingZeros64(kernel.Word(s.marks, int(bit>>3))>>(bit&7)|1<<56)
+}
+
+func (s *shredder) longString(at int) int {
+	end := s.shortString(at)
+	for s.data[end-1] >= ' ' && s.data[end-1] != '\\' {
+		if s.data[end-1] == '"' {
+			return end
+		}
+		end = s.shortString(end - 1)
+	}
+	return jsonlex.StringEnd(s.data, at)
+}
+
 func (s *shredder) isNull(token []byte) bool {
 	if string(token) == "null" {
 		return true
@@ -126,8 +152,14 @@ func (s *shredder) object(n *node, index, at, depth int) int {
 	data := s.data
 	at, more := jsonlex.First(data, at)
 	for more {
-		keyEnd, value := jsonlex.Key(data, at)
-		if value < 0 {
+		if data[at] != '"' {
+			return jsonlex.Malformed
+		}
+		keyEnd := s.shortString(at)
+		value := keyEnd + 1
+		if data[keyEnd-1] == '"' && data[keyEnd] == ':' {
+			value = jsonlex.Space(data, value)
+		} else if keyEnd, value = jsonlex.Key(data, at); value < 0 {
 			return value
 		}
 		if field := n.field(data, at, keyEnd); field >= 0 && n.children[field].slots[index] == absent {
@@ -136,10 +168,14 @@ func (s *shredder) object(n *node, index, at, depth int) int {
 			s.stray(n, field, data[at:keyEnd])
 			at = jsonlex.ValueEnd(data, value, depth)
 		}
-		if at < 0 {
+		switch {
+		case at < 0:
 			return at
+		case data[at] == ',':
+			at = jsonlex.Space(data, at+1)
+		default:
+			at, more = jsonlex.Next(data, at, '{')
 		}
-		at, more = jsonlex.Next(data, at, '{')
 	}
 	return at
 }

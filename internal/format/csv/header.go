@@ -108,6 +108,9 @@ func kindOf(cell string) kind {
 	if cell == "" {
 		return empty
 	}
+	if last := cell[len(cell)-1]; cell[0] > '9' && cell[0] < utf8.RuneSelf && (last > '9' || strings.IndexByte(cell, ' ') < 0) {
+		return word // most names, quickly
+	}
 	if _, ok := textvalue.ParseMoment(cell); ok {
 		return date
 	}

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// sampleRows decide the dialect; markRows decide the decimal mark.
+	// sampleRows decide the dialect, or plainRows if they leave no doubt; markRows the decimal mark.
+	plainRows  = 8
 	sampleRows = 40
 	markRows   = 1000
 	firstHead  = 64 << 10
@@ -38,9 +39,9 @@ type sample struct {
 }
 
 func newSample(d dialect, text []byte, at, most int) *sample {
-	s := &sample{dialect: d, text: text}
+	s := &sample{dialect: d, text: text, rows: make([]sampleRow, 0, min(most, sampleRows))}
 	counts := map[int]int{}
-	var bounds []uint32
+	bounds := make([]uint32, 0, 512)
 	for afterBlank := false; at < len(text) && len(s.rows) < most; {
 		r, more := d.split(text, at, format.MaxColumns+1, bounds)
 		blank := r.blank(text, at)
@@ -189,29 +190,32 @@ func newlineOf(head []byte) byte {
 }
 
 func (f *file) chooseDialect(text []byte, at int, given, hint byte) *sample {
-	read := func(delimiter byte) *sample {
+	read := func(delimiter byte, rows int) *sample {
 		d := dialect{delimiter: delimiter, newline: f.newline, noQuotes: f.source.Options.NoQuotes}
-		s := newSample(d, text, at, sampleRows)
-		if len(s.rows) > 0 && delimiter != ' ' && bytes.Contains(text[at:s.rows[len(s.rows)-1].next], []byte{delimiter, ' '}) {
+		s := newSample(d, text, at, rows)
+		if delimiter != ' ' && s.mayBePadded() {
 			spaced := d
 			spaced.padded = true
-			if padded := newSample(spaced, text, at, sampleRows); padded.alwaysPadded() {
+			if padded := newSample(spaced, text, at, rows); padded.alwaysPadded() {
 				return padded
 			}
 		}
 		// Many programs write tabs and never quote.
 		if delimiter == '\t' && slices.ContainsFunc(s.rows, func(r sampleRow) bool { return r.badQuotes && !r.unclosed }) {
 			d.noQuotes = true
-			if plain := newSample(d, text, at, sampleRows); plain.neverQuotes() {
+			if plain := newSample(d, text, at, rows); plain.neverQuotes() {
 				return plain
 			}
 		}
 		return s
 	}
 	if given != 0 {
-		return read(given)
+		return read(given, sampleRows)
 	}
-	best := read(hint)
+	if s := read(hint, plainRows); s.isPlain() {
+		return s
+	}
+	best := read(hint, sampleRows)
 	first := text[at:]
 	if len(best.rows) > 0 {
 		first = text[at:best.rows[len(best.rows)-1].next]
@@ -220,11 +224,27 @@ func (f *file) chooseDialect(text []byte, at int, given, hint byte) *sample {
 		if delimiter == hint || bytes.IndexByte(first, delimiter) < 0 {
 			continue
 		}
-		if s := read(delimiter); s.score() > best.score() || s.score() == best.score() && s.score() > 0 && best.delimiter == ',' {
+		if s := read(delimiter, sampleRows); s.score() > best.score() || s.score() == best.score() && s.score() > 0 && best.delimiter == ',' {
 			best = s
 		}
 	}
 	return best
+}
+
+// isPlain reports whether the rows are alike, and the first is a header that only this delimiter splits.
+func (s *sample) isPlain() bool {
+	if len(s.rows) == 0 || s.width < 2 || s.padded || s.delimiter == '\t' {
+		return false
+	}
+	header := s.text[s.rows[0].start:s.rows[0].next]
+	return !slices.ContainsFunc(s.rows, func(r sampleRow) bool { return r.fields != s.width || r.badQuotes }) &&
+		!slices.ContainsFunc(delimiters, func(d byte) bool { return d != s.delimiter && bytes.IndexByte(header, d) >= 0 }) &&
+		!slices.ContainsFunc(s.cells(s.rows[0]), func(name string) bool { return kindOf(name) != word || name[0] == '#' })
+}
+
+// mayBePadded reports whether a space follows the first delimiter of some row.
+func (s *sample) mayBePadded() bool {
+	return slices.ContainsFunc(s.rows, func(r sampleRow) bool { return len(r.bounds) > 2 && s.text[r.bounds[2]+1] == ' ' })
 }
 
 // alwaysPadded reports whether spaces stand before every unquoted field but a row's first.

@@ -4,7 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
-	"unicode/utf8"
+
+	"github.com/segmentio/asm/utf8"
 
 	"ingest/internal/batch"
 	"ingest/internal/format/column"
@@ -14,7 +15,7 @@ import (
 )
 
 // windowBytes of text, and the offsets of its fields, stay in the nearest caches.
-const windowBytes = 16 << 10
+const windowBytes = 64 << 10
 
 // quoting is what Cut saw of a block's quotes.
 type quoting uint8

@@ -3,9 +3,9 @@ package json
 import (
 	"bytes"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/segmentio/asm/utf8"
 
 	"ingest/internal/batch"
 	"ingest/internal/format"

@@ -17,7 +17,7 @@ import (
 const (
 	headBytes = 64 << 10
 	// windowBytes of text, and the offsets of its values, stay in the nearest caches.
-	windowBytes = 16 << 10
+	windowBytes = 64 << 10
 )
 
 // file is the syntax of one JSON file.

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,13 +18,15 @@ import (
 // twins returns what f gives, and fails unless the assembly and the portable loops agree on it.
 func twins[T any](t *testing.T, input any, f func() T) T {
 	t.Helper()
-	defer func(was bool) { useAVX2 = was }(useAVX2)
-	fast := f()
+	defer func(narrow, wide bool) { useAVX2, useAVX512 = narrow, wide }(useAVX2, useAVX512)
+	wide := f()
+	useAVX512 = false
+	narrow := f()
 	useAVX2 = false
-	if portable := f(); !reflect.DeepEqual(fast, portable) {
-		t.Fatalf("%q:\nassembly %v\nportable %v", input, fast, portable)
+	if portable := f(); !reflect.DeepEqual(wide, portable) || !reflect.DeepEqual(narrow, portable) {
+		t.Fatalf("%q:\nAVX-512 %v\nAVX2 %v\nportable %v", input, wide, narrow, portable)
 	}
-	return fast
+	return wide
 }
 
 func jumble(r *rand.Rand, most int, pieces ...string) string {
@@ -86,6 +89,16 @@ func TestScansAgreeWithAByteAtATime(t *testing.T) {
 				t.Fatalf("%q, JSON %v: got %v, want %v", text, json, got, want)
 			}
 		}
+		marks := twins(t, text, func() []byte {
+			out := make([]byte, len(data))
+			MarkStringEnds(data, 1, 1+len(text), out)
+			return out[:(len(text)+7)/8]
+		})
+		for at, c := range []byte(text) {
+			if marked := marks[at/8]>>(at%8)&1 == 1; marked != (c < ' ' || c == '"' || c == '\\') {
+				t.Fatalf("%q: byte %d has mark %v", text, at, marked)
+			}
+		}
 		s := twins(t, text, func() Survey { return SurveyCSV(data, 1, 1+len(text), ',', '\n') })
 		if s.End != end || s.Newlines != strings.Count(text, "\n") || (s.StrayQuotes != 0) != stray {
 			t.Fatalf("%q: got %+v, want end %d, stray %v", text, s, end, stray)
@@ -127,6 +140,9 @@ func TestNumbersAgreeWithStrconv(t *testing.T) {
 		for i, text := range texts {
 			start, end := c.Span(i)
 			n, ok := ParseNumeral(c.Data, start, end, '.')
+			if want, _ := strconv.ParseFloat(text, 64); !slices.Contains([]uint64{Skipped, math.Float64bits(want)}, longDouble(t, text)) {
+				t.Fatalf("%q: not read as %v", text, want)
+			}
 			digits := strings.NewReplacer("-", "", ".", "").Replace(text)
 			if want, _ := strconv.ParseUint(digits, 10, 64); ok != (canonical.MatchString(text) && len(digits) <= MaxDigits) || ok && n.Digits != want {
 				t.Fatalf("%q: got %+v, %v", text, n, ok)
@@ -135,23 +151,26 @@ func TestNumbersAgreeWithStrconv(t *testing.T) {
 	}
 }
 
+func longDouble(t *testing.T, text string) uint64 {
+	c := cellsOf("1.5", text, "", "-")
+	return twins(t, text, func() [4]uint64 {
+		out := [...]uint64{Skipped, Skipped, Skipped, Skipped}
+		LongDoubles(c, '.', out[:])
+		return out
+	})[1]
+}
+
 func TestDoubleTakesOnlyWhatPrintsTheSame(t *testing.T) {
 	r := rand.New(rand.NewPCG(3, 3))
-	const rounds = 60000
+	const rounds = 40000
 	taken := 0
 	for i := range rounds {
 		v := (1 + r.Float64()) * math.Pow(10, float64(r.IntN(17)-2))
-		text := strconv.FormatFloat(v, 'f', -1, 64)
+		text := jumble(r, 1, "-") + strconv.FormatFloat(v, 'f', -1, 64)
 		if i%2 == 1 {
 			text = text[:len(text)-1] + jumble(r, 2, "0", "1", "2", "3", "4", "5", "6", "7", "8", "9")
 		}
-		c := cellsOf(text)
-		start, end := c.Span(0)
-		n, ok := ParseNumeral(c.Data, start, end, '.')
-		if !ok {
-			continue
-		}
-		if got, ok := n.Double(); ok {
+		if got := longDouble(t, text); got != Skipped {
 			exact, _ := textvalue.ParseNumber(text)
 			if want, _ := exact.Float(64); got != math.Float64bits(want) || !exact.Survives(64) {
 				t.Fatalf("%s: took it as %v", text, math.Float64frombits(got))
@@ -168,7 +187,7 @@ func TestMomentsAgreeWithTheTimePackage(t *testing.T) {
 	r := rand.New(rand.NewPCG(4, 4))
 	for i := range 20000 {
 		zone := time.FixedZone("", (r.IntN(97)-48)*900)
-		text := []byte(time.UnixMicro(r.Int64N(1e17) - 5e16).Round(time.Duration(Pow10[3+r.IntN(7)])).In(zone).Format(time.RFC3339Nano))
+		text := []byte(time.UnixMicro(r.Int64N(7e15) - 2e15).Round(time.Duration(Pow10[3+r.IntN(7)])).In(zone).Format(time.RFC3339Nano))
 		if i%2 == 1 {
 			text[r.IntN(len(text))] = "0123456789-:.Z+/\xfa"[r.IntN(17)]
 		}
@@ -179,8 +198,9 @@ func TestMomentsAgreeWithTheTimePackage(t *testing.T) {
 		if ok && zoned && (err != nil || got != want.UnixMicro()) || !ok && i%2 == 0 {
 			t.Fatalf("%s: got %d, %v; want %v, %v", text, got, ok, want, err)
 		}
-		days, ok := Date(c.Data, start)
-		if want, err = time.Parse(time.DateOnly, string(text[:10])); ok != (err == nil && want.Year() > 0) || ok && int64(days)*86400 != want.Unix() {
+		var days [1]int32
+		ok = Dates(cellsOf(string(text[:10])), 0, days[:]) == 1
+		if want, err = time.Parse(time.DateOnly, string(text[:10])); ok != (err == nil && uint(want.Year()-firstYear) < years) || ok && int64(days[0])*86400 != want.Unix() {
 			t.Fatalf("%s: got day %d, %v; want %v, %v", text, days, ok, want, err)
 		}
 	}

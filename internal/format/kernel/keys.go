@@ -12,7 +12,7 @@ const (
 	Negatives = 7
 	// slotsPerKey keeps the table sparse, as a collision costs a mispredicted branch.
 	slotsPerKey = 16
-	firstKeys   = 32
+	firstKeys   = 64
 	padding     = 0xFF // never occurs in UTF-8
 )
 
@@ -70,8 +70,8 @@ func (k *Keys) Add(index int) bool {
 		return false
 	}
 	key := k.missed
-	if keys := len(k.slots) / slotsPerKey; index >= keys {
-		k.resize(2 << bits.Len(uint(index-1)))
+	for index >= len(k.slots)/slotsPerKey {
+		k.resize(4 * len(k.slots) / slotsPerKey)
 	}
 	k.insert(key, uint16(index+Negatives+1))
 	return true

@@ -40,6 +40,38 @@ func ShortNumbers(c *Cells, mark byte, out []uint64) (skipped bool) {
 	return skipped
 }
 
+// numerals is what the two halves of longDoublesAVX2 pass between them.
+type numerals struct {
+	digits, power, last [longRun]uint64
+}
+
+// longRun cells are read before any is rounded, so that neither half waits for the other.
+const longRun = 64
+
+// LongDoubles reads the cells that were Skipped, if they are Numerals and it is sure that
+// the nearest double prints as the same number.
+func LongDoubles(c *Cells, mark byte, out []uint64) {
+	_, _ = out[c.N-1], c.Bounds[(c.N-1)*c.Stride+1]
+	done := 0
+	if useAVX2 {
+		var work numerals
+		for ; c.N-done >= 4; done += min(longRun, (c.N-done)&^3) {
+			longDoublesAVX2(&c.Data[0], &c.Bounds[done*c.Stride], c.Stride, min(longRun, (c.N-done)&^3), &out[done], mark, &work)
+		}
+	}
+	for i := done; i < c.N; i++ {
+		if out[i] != Skipped {
+			continue
+		}
+		start, end := c.Span(i)
+		if n, ok := ParseNumeral(c.Data, start, end, mark); ok {
+			if bits, sure := n.Double(); sure {
+				out[i] = bits
+			}
+		}
+	}
+}
+
 // Numeral is [-]digits[.digits] without a leading zero, which both JSON and inference take as a number.
 type Numeral struct {
 	Digits uint64

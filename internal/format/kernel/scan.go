@@ -27,7 +27,13 @@ type Split struct {
 
 // SurveyCSV finds the last whole row of data[from:to], where from starts a row.
 func SurveyCSV(data []byte, from, to int, delimiter, newline byte) (s Survey) {
-	if useAVX2 && from < to {
+	switch {
+	case from == to:
+		return s
+	case useAVX512:
+		surveyCSVAVX512(&data[0], from, to, delimiter, newline, &s)
+		return s
+	case useAVX2:
 		surveyCSVAVX2(&data[0], from, to, delimiter, newline, &s)
 		return s
 	}
@@ -52,7 +58,13 @@ func SurveyCSV(data []byte, from, to int, delimiter, newline byte) (s Survey) {
 // where from starts a row. out has room for one for each byte, and two Steps more.
 func SplitCSV(data []byte, from, to int, delimiter, newline byte, out []uint32) (s Split) {
 	_ = out[to-from+2*Step-1]
-	if useAVX2 && from < to {
+	switch {
+	case from == to:
+		return s
+	case useAVX512:
+		splitCSVAVX512(&data[0], from, to, delimiter, newline, &out[0], &s)
+		return s
+	case useAVX2:
 		splitCSVAVX2(&data[0], from, to, delimiter, newline, &out[0], &s)
 		return s
 	}
@@ -67,7 +79,13 @@ func SplitCSV(data []byte, from, to int, delimiter, newline byte, out []uint32) 
 // SplitJSON is SplitCSV for the commas outside JSON strings, and for every newline.
 func SplitJSON(data []byte, from, to int, out []uint32) (s Split) {
 	_ = out[to-from+2*Step-1]
-	if useAVX2 && from < to {
+	switch {
+	case from == to:
+		return s
+	case useAVX512:
+		splitJSONAVX512(&data[0], from, to, &out[0], &s)
+		return s
+	case useAVX2:
 		splitJSONAVX2(&data[0], from, to, &out[0], &s)
 		return s
 	}
@@ -86,6 +104,20 @@ func SplitJSON(data []byte, from, to int, out []uint32) (s Split) {
 	return s
 }
 
+// MarkStringEnds sets a bit for each byte of data[from:to] at which a JSON string ends, has an
+// escape or is malformed. Bit i of out is for the byte at from+i; out has room for a Step more.
+func MarkStringEnds(data []byte, from, to int, out []byte) {
+	_ = out[(to-from+Step)/8]
+	if useAVX2 {
+		markStringEndsAVX2(&data[0], from, to, &out[0])
+		return
+	}
+	for at := from; at < to; at += 8 {
+		word := Word(data, at)
+		out[(at-from)/8] = zeroBytes(word^'"'*ones) | zeroBytes(word^'\\'*ones) | zeroBytes(word&(0xe0*ones))
+	}
+}
+
 func (s *Split) add(data []byte, at int, delimiters, newlines uint64, out []uint32) {
 	s.Newlines += bits.OnesCount64(newlines)
 	for i := 0; i < Step; i += 8 {
@@ -100,11 +132,15 @@ func (s *Split) add(data []byte, at int, delimiters, newlines uint64, out []uint
 // matches has a bit for each byte of a Step that is c.
 func matches(data []byte, at int, c byte) (found uint64) {
 	for i := Step - 8; i >= 0; i -= 8 {
-		x := Word(data, at+i) ^ uint64(c)*ones
-		zero := ^(x&lowBits + lowBits | x) & highBits
-		found = found<<8 | zero>>7*0x0102040810204080>>56
+		found = found<<8 | uint64(zeroBytes(Word(data, at+i)^uint64(c)*ones))
 	}
 	return found
+}
+
+// zeroBytes has a bit for each byte of a word that is zero.
+func zeroBytes(word uint64) byte {
+	zero := ^(word&lowBits + lowBits | word) & highBits
+	return byte(zero >> 7 * 0x0102040810204080 >> 56)
 }
 
 // quoted has a bit for each byte from an opening quote up to its closing one, given the Step before.

@@ -2,7 +2,7 @@
 
 package kernel
 
-var useAVX2 = false
+var useAVX2, useAVX512 bool
 
 const noAVX2 = "kernel: no AVX2 on this architecture"
 
@@ -11,6 +11,13 @@ func splitCSVAVX2(*byte, int, int, byte, byte, *uint32, *Split)     { panic(noAV
 func splitJSONAVX2(*byte, int, int, *uint32, *Split)                { panic(noAVX2) }
 func lookupAVX2(*byte, *uint32, int, int, *int32, *Keys) int        { panic(noAVX2) }
 func shortNumbersAVX2(*byte, *uint32, int, int, *uint64, byte) bool { panic(noAVX2) }
+
+func surveyCSVAVX512(*byte, int, int, byte, byte, *Survey)        { panic(noAVX2) }
+func splitCSVAVX512(*byte, int, int, byte, byte, *uint32, *Split) { panic(noAVX2) }
+func splitJSONAVX512(*byte, int, int, *uint32, *Split)            { panic(noAVX2) }
+func markStringEndsAVX2(*byte, int, int, *byte)                   { panic(noAVX2) }
+
+func longDoublesAVX2(*byte, *uint32, int, int, *uint64, byte, *numerals) { panic(noAVX2) }
 
 func copyTextAVX2(*byte, *uint32, int, int, *int32, *byte, int, *[256]byte) int { panic(noAVX2) }
 

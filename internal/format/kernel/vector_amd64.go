@@ -3,7 +3,9 @@ package kernel
 import "golang.org/x/sys/cpu"
 
 var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT &&
-	cpu.X86.HasPCLMULQDQ && cpu.X86.HasAES
+	cpu.X86.HasPCLMULQDQ && cpu.X86.HasAES && cpu.X86.HasFMA
+
+var useAVX512 = useAVX2 && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VBMI2
 
 //go:noescape
 func surveyCSVAVX2(data *byte, from, to int, delimiter, newline byte, s *Survey)
@@ -13,6 +15,21 @@ func splitCSVAVX2(data *byte, from, to int, delimiter, newline byte, out *uint32
 
 //go:noescape
 func splitJSONAVX2(data *byte, from, to int, out *uint32, s *Split)
+
+//go:noescape
+func surveyCSVAVX512(data *byte, from, to int, delimiter, newline byte, s *Survey)
+
+//go:noescape
+func splitCSVAVX512(data *byte, from, to int, delimiter, newline byte, out *uint32, s *Split)
+
+//go:noescape
+func splitJSONAVX512(data *byte, from, to int, out *uint32, s *Split)
+
+//go:noescape
+func markStringEndsAVX2(data *byte, from, to int, out *byte)
+
+//go:noescape
+func longDoublesAVX2(data *byte, bounds *uint32, stride, n int, out *uint64, mark byte, work *numerals)
 
 //go:noescape
 func lookupAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
