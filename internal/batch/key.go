@@ -194,29 +194,29 @@ func writeFixedKeys(column arrow.Array, out []byte, cursor []int, descending boo
 	if descending {
 		flip = math.MaxUint64
 	}
-	switch id := data.DataType().ID(); {
-	case id == arrow.BOOL:
+	switch data.DataType().ID() {
+	case arrow.BOOL:
 		for row, at := range cursor {
 			out[at+1] = bit(buffer(data, 1), data.Offset()+row) ^ byte(flip)
 		}
-	case id == arrow.FLOAT32:
+	case arrow.FLOAT32:
 		for row, v := range Values[float32](data) {
 			binary.BigEndian.PutUint32(out[cursor[row]+1:], orderedFloat32(v)^uint32(flip))
 		}
-	case id == arrow.FLOAT64:
+	case arrow.FLOAT64:
 		for row, v := range Values[float64](data) {
 			binary.BigEndian.PutUint64(out[cursor[row]+1:], orderedFloat64(v)^flip)
 		}
-	case id == arrow.DECIMAL128:
+	case arrow.DECIMAL128:
 		for row, v := range Values[decimal128.Num](data) {
 			binary.BigEndian.PutUint64(out[cursor[row]+1:], uint64(v.HighBits())^signBit^flip)
 			binary.BigEndian.PutUint64(out[cursor[row]+9:], v.LowBits()^flip)
 		}
-	case id == arrow.INT32 || id == arrow.DATE32:
+	case arrow.INT32, arrow.DATE32:
 		for row, v := range Values[uint32](data) {
 			binary.BigEndian.PutUint32(out[cursor[row]+1:], v^signBit>>32^uint32(flip))
 		}
-	case id == arrow.INT64 || id == arrow.TIMESTAMP:
+	case arrow.INT64, arrow.TIMESTAMP:
 		for row, v := range Values[uint64](data) {
 			binary.BigEndian.PutUint64(out[cursor[row]+1:], v^signBit^flip)
 		}

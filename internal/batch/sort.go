@@ -104,7 +104,8 @@ func (s *Sorter) startRun() {
 	if len(s.pending) == 0 {
 		return
 	}
-	if !s.spilling && s.budget.Crowded() {
+	// While it is sorted, a run takes twice its size.
+	if !s.spilling && s.budget.Used()+2*s.runBytes > s.budget.Limit()/2 {
 		s.spilling = true
 		s.spillRuns()
 	}

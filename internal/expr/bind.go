@@ -146,19 +146,32 @@ func (b *binder) wantCondition(n *node) *node {
 }
 
 func (b *binder) column(s *syntax) *node {
-	i := schema.Find(b.fields, s.text)
+	i, shown := find(b.fields, s.text)
 	if i < 0 {
 		if name := strings.ToLower(s.text); name == "current_date" || name == "current_timestamp" {
 			return functions[name].bind(b, nil)
 		}
 		b.refuse("%v", unknownName("column", s.text, b.fields))
 	}
-	b.used[i], b.names[s] = true, schema.DisplayNames(b.fields)[i]
+	b.used[i], b.names[s] = true, shown
 	n := &node{kind: schema.Logical(b.fields[i].Type), source: s, column: i, size: 1, monotonic: true}
 	if stored, err := schema.StorableField(b.fields[i]); err == nil && stored.Type.ID() != n.kind.ID() {
 		return b.convert(n, stored.Type, exactly)
 	}
 	return n
+}
+
+// find returns the field that a name means, or -1, and the name that people know it by.
+func find(fields []arrow.Field, name string) (int, string) {
+	for i := range fields { // spares the tables that matching builds, for each of thousands of columns
+		if name != "" && schema.OriginalName(fields[i]) == name {
+			return i, name
+		}
+	}
+	if i := schema.Find(fields, name); i >= 0 {
+		return i, schema.DisplayNames(fields)[i]
+	}
+	return -1, ""
 }
 
 // FindColumn returns the index of the column that a name means, or an error that suggests another.

@@ -106,7 +106,7 @@ func (f *frame) eval(n *node) vector {
 func (f *frame) evalPlain(n *node) vector {
 	v := f.eval(n)
 	if v.DataType().ID() == arrow.DICTIONARY {
-		defer v.Array.Release()
+		defer v.Release()
 		return vector{Array: batch.Plain(f.budget, v.Array), mask: v.mask, failed: v.failed}
 	}
 	return v

@@ -19,11 +19,11 @@ func (b *binder) field(parent *node, name string) *node {
 		b.refuse(`%s is %s, which has no fields; a name with a dot in it goes in "double quotes"`, describe(parent), schema.TypeName(parent.kind))
 	}
 	fields := schema.Children(parent.kind)
-	i := schema.Find(fields, name)
+	i, shown := find(fields, name)
 	if i < 0 {
 		b.refuse("%v", unknownName("field", name, fields))
 	}
-	b.names[b.at] = schema.DisplayNames(fields)[i]
+	b.names[b.at] = shown
 	return b.apply(fields[i].Type, func(c *call) arrow.Array {
 		values := c.args[0].Array.(*array.Struct).Field(i)
 		if c.valid == nil {

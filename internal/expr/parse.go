@@ -59,9 +59,10 @@ func (p *parser) fail(offset int, format string, args ...any) {
 func (p *parser) unexpected(wanted string) {
 	t := p.peek(0)
 	found := fmt.Sprintf("%.40q", t.text)
-	if t.kind == tokenEnd {
+	switch t.kind {
+	case tokenEnd:
 		found = "the end"
-	} else if t.kind == tokenWord {
+	case tokenWord:
 		found += ` (a name with spaces, or that is a keyword, goes in "double quotes")`
 	}
 	p.fail(t.offset, "expected %s, found %s", wanted, found)

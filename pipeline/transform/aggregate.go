@@ -21,6 +21,8 @@ import (
 type aggregator interface {
 	// grow makes room for this many groups, group 0 included.
 	grow(groups int)
+	// reset drops all groups, and keeps their room.
+	reset()
 	// add takes the plain values of the batch numbered seq.
 	add(groups []int32, values arrow.Array, seq int64)
 	// save appends a group's state.
@@ -78,6 +80,8 @@ type states[S any] struct {
 }
 
 func (s *states[S]) grow(groups int) { s.of = append(s.of, make([]S, groups-len(s.of))...) }
+
+func (s *states[S]) reset() { s.of = s.of[:0] }
 
 func (s *states[S]) save(dst []byte, group int) []byte {
 	return append(dst, batch.View[byte](s.of[group:group+1])...)
@@ -185,6 +189,11 @@ type chooser struct {
 const positionBytes = 12
 
 func (c *chooser) grow(groups int) { c.of = append(c.of, make([][]byte, groups-len(c.of))...) }
+
+func (c *chooser) reset() {
+	clear(c.of)
+	c.of, c.size = c.of[:0], 0
+}
 
 func (c *chooser) offer(group int, candidate []byte) {
 	if best := c.of[group]; best == nil || bytes.Compare(candidate, best) > 0 == c.greatest {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 
@@ -111,6 +112,16 @@ func (g *grouping) newTable() *groupTable {
 	return t
 }
 
+func (t *groupTable) entries() int { return t.groups.Len() + t.distinct.Len() }
+
+func (t *groupTable) reset() {
+	t.groups.Reset()
+	t.distinct.Reset()
+	for _, a := range t.aggregators {
+		a.reset()
+	}
+}
+
 func (t *groupTable) bytes() int64 {
 	total := t.groups.Bytes() + t.distinct.Bytes()
 	for _, a := range t.aggregators {
@@ -129,17 +140,26 @@ func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 			groups[i]++
 		}
 	})}
-	share := g.env.Budget.Limit() / int64(4*g.env.Copies)
+	// The table grows until it passes its share, by at most one doubling. From then on it is
+	// emptied before it would grow again, unless the budget wants its memory back.
+	share, mostEntries := g.env.Budget.Limit()/int64(4*g.env.Copies), math.MaxInt32
 	err := eachKeyed(g.env, port, 0, g.keyed, func(in pipeline.Batch) error {
 		g.add(table, in, &scratch)
-		if size := table.bytes(); size <= share && memory.resize(size) || size <= alwaysAllowed {
+		size := table.bytes()
+		fits := size <= alwaysAllowed || size <= 2*share && memory.resize(size)
+		if size > max(share, alwaysAllowed) {
+			mostEntries = min(mostEntries, table.entries())
+		}
+		if fits && table.entries()+in.Rows() <= mostEntries {
 			return nil
 		}
-		full := table
-		table = g.newTable()
+		err := g.flush(ctx, table)
 		scratch.numberer.forget()
-		defer memory.resize(0)
-		return g.flush(ctx, full)
+		if table.reset(); !fits {
+			table, mostEntries = g.newTable(), math.MaxInt32
+			memory.resize(0)
+		}
+		return err
 	})
 	if err != nil {
 		return err
@@ -194,8 +214,7 @@ func (t *groupTable) addDistinct(tag uint32, groups []int32, scratch *groupScrat
 }
 
 func (g *grouping) flush(ctx context.Context, t *groupTable) error {
-	groups := t.groups.Len()
-	total := groups + t.distinct.Len()
+	groups, total := t.groups.Len(), t.entries()
 	most := rowsPerBatch(t.bytes() / int64(max(total, 1)))
 	for first := 0; first < total; first += most {
 		rows := min(most, total-first)
@@ -237,7 +256,8 @@ func (g *grouping) combine(ctx context.Context, port *pipeline.Port) error {
 				if err := g.emit(port, decoder, table, groups); err != nil {
 					return err
 				}
-				table, groups, held = g.newTable(), 0, 0
+				table.reset()
+				groups, held = 0, 0
 			}
 			groupKey, groups, held = append(groupKey[:0], key[:len(key)-tagBytes]...), groups+1, held+len(key)+len(states)
 			decoder.add(groupKey)

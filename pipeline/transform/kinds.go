@@ -23,7 +23,7 @@ func Kinds() []spec.Kind {
 		kind[Compute]("compute", "Adds columns, or replaces those of the same name.",
 			`taxed: {from: orders, compute: {columns: {tax: amount * 0.2, gross: amount + tax}}}`),
 		kind[Switch]("switch", "Sends each row to the output of the first condition that it meets, or else to `default`. "+
-			"Later steps read `from: route.big` or `from: route.default`.",
+			"Later steps read `from: route.big` or `from: route.default`. The rows of an output that no step reads are dropped.",
 			`route: {from: orders, switch: {cases: {big: amount >= 100, refund: amount < 0}}}`),
 		kind[Flatten]("flatten", "Replaces structs by their fields, at every depth: `address.city` becomes `address_city`.",
 			`flat: {from: orders, flatten: {columns: [address]}}`),

@@ -35,9 +35,10 @@ func (Postgres) Traits() pipeline.Traits { return pipeline.Traits{Parallel: true
 
 const (
 	connectTimeout = 30 * time.Second
-	// sessionSetup makes the server print every value in full, and in one form.
+	// sessionSetup makes the server print every value in full and in one form, and read quotes as variables expect.
 	sessionSetup = `BEGIN READ ONLY; SET LOCAL DateStyle = 'ISO'; SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = 'iso_8601';
-		SET LOCAL extra_float_digits = 3; SET LOCAL client_encoding = 'UTF8'; SET LOCAL bytea_output = 'hex'`
+		SET LOCAL extra_float_digits = 3; SET LOCAL client_encoding = 'UTF8'; SET LOCAL bytea_output = 'hex';
+		SET LOCAL standard_conforming_strings = on`
 )
 
 // Prepare implements pipeline.Operator. It asks the server for the columns, without running the query.
