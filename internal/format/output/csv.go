@@ -23,7 +23,7 @@ var (
 
 // newCSV writes RFC 4180 with line feeds. Null is an empty field, and empty text is "".
 func newCSV(w io.Writer, s *arrow.Schema, budget *batch.Budget) Writer {
-	lines := &lineWriter{w: w, budget: budget, cell: usualQuoting.cell, ending: "\n"}
+	lines := newLineWriter(w, s, budget, usualQuoting.cell, "\n")
 	if s.NumFields() == 1 {
 		lines.cell = warierQuoting.cell
 	}

@@ -4,6 +4,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"sync/atomic"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
@@ -22,14 +23,20 @@ type lineWriter struct {
 	cell     func(arrow.Array) valuetext.Appender
 	ending   string
 
+	dictionaries []atomic.Pointer[formattedEntries] // the last of each column
+
 	header  []byte // until it is written
 	pending []chan []byte
 	spare   [][]byte
 	err     error
 }
 
+func newLineWriter(w io.Writer, s *arrow.Schema, budget *batch.Budget, cell func(arrow.Array) valuetext.Appender, ending string) *lineWriter {
+	return &lineWriter{w: w, budget: budget, cell: cell, ending: ending, dictionaries: make([]atomic.Pointer[formattedEntries], s.NumFields())}
+}
+
 func newJSONLines(w io.Writer, s *arrow.Schema, budget *batch.Budget) Writer {
-	lines := &lineWriter{w: w, budget: budget, cell: valuetext.JSON, ending: "}\n"}
+	lines := newLineWriter(w, s, budget, valuetext.JSON, "}\n")
 	before := byte('{')
 	for _, name := range schema.DisplayNames(s.Fields()) {
 		lines.prefixes, before = append(lines.prefixes, string(valuetext.AppendQuoted([]byte{before}, name))+":"), ','
@@ -62,7 +69,7 @@ func (l *lineWriter) Write(b batch.Batch) error {
 func (l *lineWriter) format(text []byte, record arrow.Record) []byte {
 	cells := make([]valuetext.Appender, record.NumCols())
 	for i, column := range record.Columns() {
-		cells[i] = l.prefixed(l.prefixes[i], column)
+		cells[i] = l.cells(i, column)
 	}
 	for row := range int(record.NumRows()) {
 		for _, cell := range cells {
@@ -73,27 +80,52 @@ func (l *lineWriter) format(text []byte, record arrow.Record) []byte {
 	return text
 }
 
-// prefixed writes the cells of a column behind a prefix. The entries of a dictionary are formatted once.
+// prefixed writes the cells of a column behind a prefix.
 func (l *lineWriter) prefixed(prefix string, column arrow.Array) valuetext.Appender {
+	cell := l.cell(column)
+	return func(dst []byte, row int) []byte { return cell(append(dst, prefix...), row) }
+}
+
+// wide is longer than most cells, and a copy of fixed size needs no call.
+const wide = 32
+
+// formattedEntries is the prefixed cells of a dictionary, with wide bytes to spare at the end.
+type formattedEntries struct {
+	id     batch.DictionaryID
+	text   []byte
+	starts []int
+}
+
+// entries formats a column's dictionary once for all the batches that share it.
+func (l *lineWriter) entries(index int, column *array.Dictionary) *formattedEntries {
+	id, count := batch.IdentifyDictionary(column.Data()), column.Dictionary().Len()
+	if known := l.dictionaries[index].Load(); known != nil && known.id == id && len(known.starts) > count {
+		return known
+	}
+	entries, cell := &formattedEntries{id: id, starts: make([]int, count+1)}, l.prefixed(l.prefixes[index], column.Dictionary())
+	for i := range count {
+		entries.text = cell(entries.text, i)
+		entries.starts[i+1] = len(entries.text)
+	}
+	entries.text = slices.Grow(entries.text, wide)
+	l.dictionaries[index].Store(entries)
+	return entries
+}
+
+func (l *lineWriter) cells(index int, column arrow.Array) valuetext.Appender {
+	const maxEntriesPerRow = 2
+	direct := l.prefixed(l.prefixes[index], column)
 	dictionary, ok := column.(*array.Dictionary)
-	if !ok || dictionary.Dictionary().Len() > column.Len() {
-		cell := l.cell(column)
-		return func(dst []byte, row int) []byte { return cell(append(dst, prefix...), row) }
+	if !ok || dictionary.Dictionary().Len() > maxEntriesPerRow*column.Len() {
+		return direct
 	}
-	const wide = 32 // most entries are shorter, and a copy of fixed size needs no call
-	entry := l.prefixed(prefix, dictionary.Dictionary())
-	var entries []byte
-	starts := make([]int, dictionary.Dictionary().Len()+1)
-	for i := range len(starts) - 1 {
-		entries = entry(entries, i)
-		starts[i+1] = len(entries)
-	}
-	entries = slices.Grow(entries, wide)
+	formatted := l.entries(index, dictionary)
+	entries, starts := formatted.text, formatted.starts
 	var scratch []int32
-	indices, hasNulls, null := batch.Indices(column.Data(), &scratch), column.NullN() > 0, l.cell(column)
+	indices, hasNulls := batch.Indices(column.Data(), &scratch), column.NullN() > 0
 	return func(dst []byte, row int) []byte {
 		if hasNulls && dictionary.IsNull(row) {
-			return null(append(dst, prefix...), row)
+			return direct(dst, row)
 		}
 		text := entries[starts[indices[row]]:starts[indices[row]+1]]
 		if len(text) > wide || cap(dst)-len(dst) < wide {
