@@ -192,6 +192,8 @@ func (s *shredder) stray(n *node, field int, key []byte) {
 		s.fault(n.repeatedKey(s.row, name))
 	case n.declared:
 		s.fault(fault{column: n.name, value: name, reason: "the type given with --schema has no such field; add it there"})
+	case !b.plan.JSON:
+		s.fault(fault{column: n.name, value: name, reason: "the column's type has no such field; give one that has with --schema and --evolve"})
 	case n == b.root:
 		s.fault(fault{column: name, unknown: true})
 	default:

@@ -211,11 +211,16 @@ func (s *sample) looksLikeData(at int) bool {
 			return false
 		} else if below > word {
 			n, err := strconv.Atoi(cell)
-			years, counted = years && err == nil && 1800 <= n && n <= 2200, counted && err == nil && n == alike
+			years, counted = years && isYear(cell) && !isYear(s.cell(s.rows[at+1], field)), counted && err == nil && n == alike
 			alike++
 		}
 	}
-	return alike == 1 || alike > 1 && !years && !counted
+	return !years && (alike == 1 || !counted)
+}
+
+func isYear(cell string) bool {
+	n, err := strconv.Atoi(cell)
+	return err == nil && 1800 <= n && n <= 2200
 }
 
 // looksLikeGroups reports whether a row has gaps, and the next names every column.

@@ -284,7 +284,7 @@ func (s *sample) neverQuotes() bool {
 // decimalMark returns the mark that more numbers need. 1,234 and 1.234 speak for neither.
 // Between tabs, where 1,2 may well be a list, commas need a longer fraction and no rival.
 func (s *sample) decimalMark() byte {
-	var commas, longFractions, points int
+	var commas, longFractions, points, doubtfulPoints int
 	for _, r := range s.rows {
 		if bytes.IndexByte(s.text[r.start:r.next], ',') < 0 && bytes.IndexByte(s.text[r.start:r.next], '.') < 0 {
 			continue
@@ -302,10 +302,13 @@ func (s *sample) decimalMark() byte {
 				}
 			} else if withPoint && !withComma {
 				points++
+			} else if withPoint && !strings.Contains(cell, ",") {
+				doubtfulPoints++
 			}
 		}
 	}
-	if s.delimiter == ';' && commas > points || longFractions > 0 && points == 0 {
+	// With commas for the mark, 1.234 is in doubt, and so is not read as either number.
+	if s.delimiter == ';' && (commas > points || points == 0 && doubtfulPoints > 0) || longFractions > 0 && points == 0 {
 		return ','
 	}
 	return '.'

@@ -42,7 +42,7 @@ func ShortNumbers(c *Cells, mark byte, out []uint64) (skipped bool) {
 
 // numerals is what the two halves of longDoublesAVX2 pass between them.
 type numerals struct {
-	digits, power, last [longRun]uint64
+	Digits, Power, Last [longRun]uint64
 }
 
 // longRun cells are read before any is rounded, so that neither half waits for the other.

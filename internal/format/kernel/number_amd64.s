@@ -222,14 +222,14 @@ cell:
 	IMUL3Q     $100000000, AX, AX
 	SHRQ       $32, DX
 	ADDQ       DX, AX
-	MOVQ       AX, numerals_digits(DI)(CX*8)
+	MOVQ       AX, numerals_Digits(DI)(CX*8)
 	LEAQ       ·floatPow10(SB), AX
 	SHLQ       $63, R11
 	ORQ        (AX)(R13*8), R11
-	MOVQ       R11, numerals_power(DI)(CX*8)
+	MOVQ       R11, numerals_Power(DI)(CX*8)
 	MOVBLZX    -1(SI)(BX*1), AX
 	SUBL       $0x30, AX
-	MOVQ       AX, numerals_last(DI)(CX*8)
+	MOVQ       AX, numerals_Last(DI)(CX*8)
 
 next:
 	NEXT_CELL(cell)
@@ -241,8 +241,8 @@ next:
 	VMOVDQU doubt<>(SB), Y14
 
 four:
-	VMOVDQU  numerals_digits(DI)(CX*8), Y0
-	VMOVDQU  numerals_power(DI)(CX*8), Y11
+	VMOVDQU  numerals_Digits(DI)(CX*8), Y0
+	VMOVDQU  numerals_Power(DI)(CX*8), Y11
 	VPANDN   Y11, Y13, Y1                  // power
 	VPSRLQ   $32, Y0, Y2
 	VPOR     twoTo84<>(SB), Y2, Y2
@@ -266,7 +266,7 @@ four:
 	VPSUBQ      halfUnit<>(SB), Y2, Y2
 	VMULPD      Y1, Y2, Y2                 // reach
 
-	VMOVDQU numerals_last(DI)(CX*8), Y3
+	VMOVDQU numerals_Last(DI)(CX*8), Y3
 	VPOR    twoTo52<>(SB), Y3, Y3
 	VSUBPD  twoTo52<>(SB), Y3, Y3
 	VADDPD  Y4, Y3, Y3                     // above
@@ -302,5 +302,5 @@ four:
 	RET
 
 skip:
-	MOVQ $-1, numerals_digits(DI)(CX*8)
+	MOVQ $-1, numerals_Digits(DI)(CX*8)
 	JMP  next
