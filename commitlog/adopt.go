@@ -77,7 +77,7 @@ func (l *Log) headForTakeOver(ctx context.Context) (*Head, error) {
 // newestForeign returns the newest commit of another engine that the head has not taken in.
 func newestForeign(head *Head, instants []Instant) (Instant, bool) {
 	for _, instant := range slices.Backward(instants) {
-		if instant.Foreign && instant.IsCommit() && instant.Time > head.Adopted {
+		if instant.isForeignWrite() && instant.Time > head.Adopted {
 			return instant, true
 		}
 	}
@@ -102,7 +102,7 @@ func (l *Log) adopt(ctx context.Context, instants []Instant) error {
 	if !found {
 		return nil
 	}
-	theirs, _, err := l.newestSchema(ctx, filter(instants, func(i Instant) bool { return i.Foreign && i.IsCommit() }))
+	theirs, _, err := l.newestSchema(ctx, filter(instants, Instant.isForeignWrite))
 	if err != nil {
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 // checkPast makes sure that a snapshot of an earlier time has all the files that the table had then.
 func (s *Snapshot) checkPast(ctx context.Context, head *Head, timeline []Instant) error {
 	l, asOf := s.log, s.opts.AsOf
-	onlyOurs := l.owned() && head.Adopted == "" && !slices.ContainsFunc(timeline, func(i Instant) bool { return i.Foreign })
+	onlyOurs := l.owned() && head.Adopted == "" && !slices.ContainsFunc(timeline, Instant.isForeignWrite)
 	if onlyOurs && s.Instant != "" && asOf >= max(head.Cleaning, head.Archived) {
 		return nil
 	}

@@ -32,7 +32,7 @@ func (s *Snapshot) catchUp(ctx context.Context, before *Head) error {
 		return err
 	}
 	fresh := filter(instants, func(i Instant) bool { return i.IsCommit() && !s.commits[i.Time] })
-	if after.Archived > s.complete || len(fresh) > maxInstantsAtOnce || slices.ContainsFunc(fresh, func(i Instant) bool { return i.Foreign }) {
+	if after.Archived > s.complete || len(fresh) > maxInstantsAtOnce || slices.ContainsFunc(fresh, Instant.isForeignWrite) {
 		return ErrOvertaken
 	}
 	records, err := l.readRecords(ctx, fresh)

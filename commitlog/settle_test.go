@@ -84,6 +84,7 @@ func TestClusteringThatLosesRowsIsAbandoned(t *testing.T) {
 
 func TestACursorWorksBeforeAnythingIsSettled(t *testing.T) {
 	inBubble(t, func(t *testing.T, _ *storetest.Faulty, log *commitlog.Log) {
+		must(log.Savepoint(t.Context(), "")) // Hudi's first commit is then the one above the pending instant
 		pending, _ := logtest.Begin(t, log, "pending")
 		committed := logtest.Append(t, log, "committed")
 		text := must(log.Snapshot(t.Context(), commitlog.SnapshotOptions{})).Cursor(commitlog.Cursor{}).String()

@@ -147,7 +147,7 @@ func firstCommit(timeline []Instant) string {
 
 // takeCommits notes which instants are committed, and returns those of the timeline.
 func (s *Snapshot) takeCommits(before *Head, timeline []Instant) (commits []Instant) {
-	if !s.log.owned() || before.Adopted > before.Archived || slices.ContainsFunc(timeline, func(i Instant) bool { return i.Foreign }) {
+	if !s.log.owned() || before.Adopted > before.Archived || slices.ContainsFunc(timeline, Instant.isForeignWrite) {
 		s.presumed = firstCommit(timeline) // another engine archives without telling the head
 	}
 	s.complete = max(before.Settled, s.presumed)

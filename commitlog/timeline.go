@@ -35,6 +35,8 @@ func (i Instant) IsWrite() bool {
 	return i.IsCommit() && (i.Foreign || kindOf(i.Time) != markerKind && kindOf(i.Time) != clusterKind)
 }
 
+func (i Instant) isForeignWrite() bool { return i.Foreign && i.IsCommit() }
+
 // Rewrites reports whether the instant is of a kind that can replace files or give them new versions.
 func (i Instant) Rewrites() bool {
 	return i.Action == hudi.Replace || i.Action == hudi.Commit && (i.Foreign || kindOf(i.Time) == editKind)
