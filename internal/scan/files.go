@@ -163,7 +163,7 @@ func (d decoded) release() {
 func (s *Scan) decodeParts(ctx context.Context, f *openFile, parts chan<- <-chan decoded) error {
 	for f.err == nil && ctx.Err() == nil {
 		part, err := f.rows.Next(ctx)
-		if errors.Is(err, io.EOF) {
+		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a file cut short.
 			return nil
 		} else if err != nil {
 			return err

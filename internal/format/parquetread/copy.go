@@ -16,7 +16,7 @@ import (
 // writers, and in encodings, that every reader of a table is used to.
 var (
 	trustedWriters  = []string{"DuckDB", "Polars", "parquet-cpp-arrow", "parquet-mr"}
-	copiedEncodings = []format.Encoding{format.Plain, format.PlainDictionary, format.RLEDictionary}
+	copiedEncodings = []format.Encoding{format.Plain, plainDictionary, format.RLEDictionary}
 )
 
 func (f *File) hasTrustedWriter() bool {

@@ -9,6 +9,9 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 )
 
+// plainDictionary is the older name of both dictionary encodings, which many writers still use.
+const plainDictionary = format.PlainDictionary //nolint:staticcheck // Deprecated for writing only.
+
 // cursor reads one leaf of one row group, some rows at a time.
 type cursor struct {
 	leaf       *node
@@ -75,7 +78,7 @@ func levelWidth(highest int32) int { return bits.Len32(uint32(highest)) }
 
 func (c *cursor) readDictionary(p *page) error {
 	header := &p.DictionaryPageHeader.V
-	if c.dictionary != nil || header.NumValues < 0 || header.Encoding != format.Plain && header.Encoding != format.PlainDictionary {
+	if c.dictionary != nil || header.NumValues < 0 || header.Encoding != format.Plain && header.Encoding != plainDictionary {
 		return damaged("a dictionary page is not valid")
 	}
 	c.dictionary = &dictionary{entries: newValues(c.pages.budget, c.leaf.width), widest: c.leaf.width}
@@ -121,7 +124,7 @@ func (c *cursor) startValues(entries int, encoding format.Encoding, data []byte)
 	case len(data) == 0: // only nulls
 		c.decoder = nil
 		c.indices.reset(nil, 0)
-	case encoding == format.RLEDictionary || encoding == format.PlainDictionary:
+	case encoding == format.RLEDictionary || encoding == plainDictionary:
 		if data[0] > 32 {
 			return damaged("dictionary indices are %d bits wide", data[0])
 		}

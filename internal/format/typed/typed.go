@@ -109,7 +109,7 @@ func (r *reader) keepTimesExact(ctx context.Context, fields []arrow.Field) error
 	defer stream.Close()
 	for len(columns) > 0 {
 		part, err := stream.Next(ctx)
-		if errors.Is(err, io.EOF) {
+		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a file cut short.
 			break
 		} else if err != nil {
 			return err
@@ -173,7 +173,7 @@ func (r *reader) Next(ctx context.Context) (_ format.Chunk, err error) {
 		r.stream = r.file.Stream(r.opts.Budget, r.columns)
 	}
 	part, err := r.stream.Next(ctx)
-	if errors.Is(err, io.EOF) {
+	if err == io.EOF { //nolint:errorlint // A wrapped EOF is a file cut short.
 		return nil, io.EOF
 	} else if err != nil {
 		return nil, r.named(err)
