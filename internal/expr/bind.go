@@ -24,8 +24,10 @@ type binder struct {
 	text   string
 	fields []arrow.Field
 	at     *syntax // what is being bound
-	used   map[int]bool
-	names  map[*syntax]string
+	// compared is the right side of the latest comparison, where a shell may have eaten quotes.
+	compared *syntax
+	used     map[int]bool
+	names    map[*syntax]string
 }
 
 func catch(err *error) {
@@ -122,7 +124,9 @@ func (b *binder) infix(s *syntax) *node {
 	case s.text == opNotDistinct:
 		return b.same(b.bind(left), b.bind(right))
 	case s.level() == levelCompare:
-		return b.compare(s.text, b.bind(left), b.bind(right))
+		bound := b.bind(left)
+		b.compared = right
+		return b.compare(s.text, bound, b.bind(right))
 	case s.text == "||":
 		return b.join(b.bindAll(s.operands))
 	case s.level() == levelAdd && right.form == formInterval:
@@ -150,6 +154,9 @@ func (b *binder) column(s *syntax) *node {
 	if i < 0 {
 		if name := strings.ToLower(s.text); name == "current_date" || name == "current_timestamp" {
 			return functions[name].bind(b, nil)
+		}
+		if b.compared == s {
+			b.refuse("%v (if it is text, write %s)", unknownName("column", s.text, b.fields), shorten(QuoteText(s.text)))
 		}
 		b.refuse("%v", unknownName("column", s.text, b.fields))
 	}

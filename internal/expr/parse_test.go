@@ -48,6 +48,7 @@ func TestErrorsPointAtTheFault(t *testing.T) {
 		"s = 'é' AND":               "position 12 of `s = 'é' AND`: expected a value or a column, found the end",
 		"s = 'open":                 "the quote ' is never closed",
 		"5min > 1":                  `if it is a column, write "5min"`,
+		`s = "paid"`:                "(if it is text, write 'paid')",
 		"s = 7":                     "s is string, but 7 is bigint",
 		"n = 'seven'":               "'seven': ",
 		"ts > '2025-02-30'":         "'2025-02-30': ",
