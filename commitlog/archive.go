@@ -125,8 +125,11 @@ func (l *Log) PlanArchive(ctx context.Context, keep int) (*ArchivePlan, error) {
 		if stop == "" {
 			plan.Instants = append(plan.Instants, instant)
 		}
-		if instant.IsCommit() {
+		// Hudi's readers pass over saved commits when they look for the first one, so those do not count.
+		if instant.IsCommit() && !slices.Contains(head.Savepoints, instant.Time) {
 			commits = append(commits, instant.Time)
+		} else if n := len(commits); instant.Action == hudi.Savepoint && n > 0 && commits[n-1] == instant.Time {
+			commits = commits[:n-1]
 		}
 	}
 	oldestKept := ""

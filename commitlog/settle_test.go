@@ -108,3 +108,15 @@ func FuzzParseCursor(f *testing.F) {
 		}
 	})
 }
+
+func TestArchivalKeepsACommitThatIsNotSaved(t *testing.T) {
+	inBubble(t, func(t *testing.T, _ *storetest.Faulty, log *commitlog.Log) {
+		unsaved := logtest.Append(t, log, "a")
+		logtest.Append(t, log, "b")
+		must(log.Savepoint(t.Context(), ""))
+		settleNow(t, log)
+		if plan := must(log.PlanArchive(t.Context(), 1)); len(plan.Instants) != 1 || plan.Instants[0].Time >= unsaved {
+			t.Errorf("the plan is %+v", plan.Instants)
+		}
+	})
+}

@@ -21,12 +21,17 @@ func (s *Service) Purge(ctx context.Context, sideKinds ...string) (remaining []s
 	if err != nil {
 		return nil, err
 	}
+	// Two empty commits stay in the timeline, so that a savepoint of the last still leaves readers a first commit.
 	mark, err := s.log.Mark(ctx, snapshot.Instant)
 	if err != nil {
 		return nil, err
 	}
+	last, err := s.log.Mark(ctx, mark)
+	if err != nil {
+		return nil, err
+	}
 	for deadline := s.now().Add(purgePatience); ; {
-		blocked, err := s.purgeBelow(ctx, mark)
+		blocked, err := s.purgeBelow(ctx, mark, last)
 		if err != nil && !errors.Is(err, commitlog.ErrOvertaken) && !errors.Is(err, commitlog.ErrAborted) {
 			return nil, err
 		}
@@ -68,7 +73,7 @@ func (s *Service) Purge(ctx context.Context, sideKinds ...string) (remaining []s
 }
 
 // purgeBelow cleans and archives all that comes before mark, or says which writer is in the way.
-func (s *Service) purgeBelow(ctx context.Context, mark string) (blocked string, err error) {
+func (s *Service) purgeBelow(ctx context.Context, mark, last string) (blocked string, err error) {
 	r := round{Service: s, thorough: true}
 	if err := r.settle(ctx); err != nil {
 		return "", err
@@ -77,7 +82,7 @@ func (s *Service) purgeBelow(ctx context.Context, mark string) (blocked string, 
 	if err != nil {
 		return "", err
 	}
-	if head.Settled < mark {
+	if head.Settled < last {
 		if r.report.Blocked == "" {
 			return "", commitlog.ErrOvertaken
 		}
@@ -90,7 +95,7 @@ func (s *Service) purgeBelow(ctx context.Context, mark string) (blocked string, 
 		return "", err
 	}
 	for more := true; more; {
-		plan, err := s.log.PlanArchive(ctx, 1)
+		plan, err := s.log.PlanArchive(ctx, 2)
 		if err == nil {
 			err = s.log.Archive(ctx, plan)
 		}
