@@ -8,7 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"runtime/debug"
 	"strings"
 	"unicode"
 
@@ -42,10 +41,7 @@ func (a *app) addFlags(flags *pflag.FlagSet) {
 
 func (a *app) start() {
 	a.started = true
-	if os.Getenv("GOMEMLIMIT") == "" {
-		// Left alone, the collector lets the heap grow to twice what is in use. The rest is for the program's code.
-		debug.SetMemoryLimit(max(cmp.Or(a.opts.Memory, ingest.DefaultMemory), ingest.MinMemory) / 16 * 13)
-	}
+	limitHeap(max(cmp.Or(a.opts.Memory, ingest.DefaultMemory), ingest.MinMemory))
 	options := &slog.HandlerOptions{}
 	if a.verbose {
 		options.Level = slog.LevelDebug

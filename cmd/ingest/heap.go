@@ -1,0 +1,33 @@
+package main
+
+import (
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const heapCheckInterval = 100 * time.Millisecond
+
+// limitHeap holds the process to the given memory. Left alone, the collector lets the heap grow to
+// twice what is in use.
+func limitHeap(memory int64) {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	debug.SetMemoryLimit(heapLimit(memory, 0))
+	go func() {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		for range time.Tick(heapCheckInterval) {
+			metrics.Read(live)
+			debug.SetMemoryLimit(heapLimit(memory, int64(live[0].Value.Uint64())))
+		}
+	}()
+}
+
+// heapLimit leaves room for the program's code. It gives way once what cannot spill, such as a
+// million file names, has outgrown it: the collector would otherwise never stop.
+func heapLimit(memory, live int64) int64 {
+	limit := memory / 16 * 13
+	return max(limit, 2*live-limit/4*3)
+}
