@@ -90,3 +90,18 @@ func (p place) createForBatches(t *testing.T, settings ...string) {
 	t.Helper()
 	p.do(t, "create", append([]string{"--schema", batchSchema, "--partition-by", "side"}, settings...)...)
 }
+
+// appendPastArchival loads batches, each as its own commit, more of them than archival leaves in
+// the timeline. It returns the number of the next batch.
+func (p place) appendPastArchival(t *testing.T, first int) (next int) {
+	t.Helper()
+	const count = 22
+	dir := t.TempDir()
+	for batch := range count {
+		batchFile(t, dir, first+batch)
+	}
+	if commits := p.loader(t, dir, "--commit-every", "1B", "--services", "off").summary(t).Commits; len(commits) != count {
+		t.Fatalf("%d files took the commits %v", count, commits)
+	}
+	return first + count
+}

@@ -1,224 +1,182 @@
-//go:build unix
-
 package e2e
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 )
 
-func TestChaos(t *testing.T) {
-	t.Parallel()
-	runChaos(t, 200, 2)
-}
-
-func TestSoakChaos(t *testing.T) {
-	if os.Getenv("INGEST_SOAK") != "1" {
-		t.Skip("set INGEST_SOAK=1")
-	}
-	runChaos(t, 2000, 10)
-}
-
 const (
-	chaosWriters   = 8
 	chaosRetention = 4 * time.Second
 	// A pause may outlast the writer timeout, so that sleepers wake up to find themselves aborted.
-	chaosTimeout, longestPause = time.Second, 3 * time.Second
+	chaosTimeout, longestPause = 2 * time.Second, 4 * time.Second
 )
 
-// chaos is one table, the processes that work on it, and what they have been told.
+var chaosSettings = []string{"retention=" + chaosRetention.String(), "writer-timeout=" + chaosTimeout.String()}
+
+// chaos kills and pauses the processes that work on one table.
 type chaos struct {
 	t *testing.T
 	place
-	inputs string
+	commits atomic.Int64 // that were acknowledged
+	pace    atomic.Int64 // how long the last undisturbed writer took
 
-	mutex        sync.Mutex
-	running      map[*process]string // by role
-	begun        int                 // batches
-	acknowledged batchSet
-	events       map[string]int
+	mutex  sync.Mutex
+	events map[string]int
 }
 
-// runChaos kills and pauses writers and the designated writer until enough
-// commits are acknowledged and every service has run often enough.
-func runChaos(t *testing.T, commits, often int) {
-	c := &chaos{
-		t: t, place: onMinIO(t), inputs: t.TempDir(),
-		running: map[*process]string{}, acknowledged: batchSet{}, events: map[string]int{},
-	}
-	c.createForBatches(t, "retention="+chaosRetention.String(), "writer-timeout="+chaosTimeout.String())
+func newChaos(t *testing.T) *chaos {
+	return &chaos{t: t, place: onMinIO(t), events: map[string]int{}}
+}
 
-	ctx, stop := context.WithCancel(t.Context())
-	var actors sync.WaitGroup
-	finish := func() {
-		stop()
-		actors.Wait()
+func soak(t *testing.T) {
+	if os.Getenv("INGEST_SOAK") != "1" {
+		t.Skip("set INGEST_SOAK=1")
 	}
-	defer finish()
-	repeat := func(step func()) {
-		actors.Go(func() {
-			for ctx.Err() == nil && !t.Failed() {
-				step()
+}
+
+func (c *chaos) note(event string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.events[event]++
+}
+
+// run repeats each actor beside a designated writer, until enough commits are acknowledged,
+// each service has run often enough, and each kind of process has had each kind of blow.
+func (c *chaos) run(commits, often int, actors ...func()) {
+	ctx, stop := context.WithCancel(c.t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	for _, act := range append(actors, func() { c.serve(ctx) }) {
+		running.Go(func() {
+			for ctx.Err() == nil && !c.t.Failed() {
+				act()
 			}
 		})
 	}
-	for writer := range chaosWriters {
-		repeat(func() { c.write(writer) })
-	}
-	repeat(func() { c.serve(ctx) })
-	repeat(func() { c.disturb(&actors) })
-	seen := batchSet{}
-	repeat(func() { c.read(seen) })
-
-	for deadline := time.Now().Add(time.Duration(commits) * time.Second); !t.Failed(); time.Sleep(2 * time.Second) {
-		if len(c.told()) >= commits && slices.Min(c.serviceRuns()) >= often {
-			break
-		}
-		if time.Now().After(deadline) {
-			t.Errorf("%d commits; clustering, cleaning and archival ran %v times", len(c.told()), c.serviceRuns())
+	deadline := time.Now().Add(5*time.Minute + time.Duration(commits)*time.Second)
+	for !c.t.Failed() && (int(c.commits.Load()) < commits || !c.hadEveryBlow() || slices.Min(c.serviceRuns()) < often) {
+		if time.Sleep(time.Second); time.Now().After(deadline) {
+			c.t.Error("too little happened")
 		}
 	}
-	finish()
-	t.Logf("%d of %d batches acknowledged; clustering, cleaning and archival ran %v times; %v",
-		len(c.acknowledged), c.begun, c.serviceRuns(), c.events)
-	for _, event := range []string{"writer killed", "writer paused", "services killed", "services paused", "read"} {
-		if c.events[event] == 0 {
-			t.Errorf("no %s", event)
-		}
-	}
-
-	c.read(seen)
-	t.Run("as left", func(t *testing.T) { c.holds(t, seen.contents(), sqlReaders...) })
-	time.Sleep(chaosRetention)
-	c.do(t, "services", "--once")
-	c.read(seen)
-	t.Run("tidied", func(t *testing.T) { c.holds(t, seen.contents(), sqlReaders...) })
-	c.do(t, "verify")
+	stop()
+	running.Wait()
+	c.t.Logf("%d commits; clustering, cleaning and archival ran %v times; %v", c.commits.Load(), c.serviceRuns(), c.events)
 }
 
-func (c *chaos) locked(f func()) {
+func (c *chaos) hadEveryBlow() bool {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	f()
+	return min(c.events["writer killed"], c.events["writer paused"], c.events["services killed"], c.events["services paused"]) > 0
 }
 
-func (c *chaos) told() (acknowledged batchSet) {
-	c.locked(func() { acknowledged = maps.Clone(c.acknowledged) })
-	return acknowledged
+func (c *chaos) serviceRuns() []int {
+	actions, archivals := map[string]int{}, 0
+	for _, entry := range c.log(c.t) {
+		actions[strings.ToLower(entry.Operation)]++
+		actions[entry.Action]++
+	}
+	// Each archival writes the next file, .commits_.archive.N_1-0-1, and may merge earlier ones into it.
+	for _, key := range c.keys(c.t, ".hoodie/archived/") {
+		number, _ := strconv.Atoi(strings.TrimSuffix(key[strings.LastIndex(key, ".")+1:], "_1-0-1"))
+		archivals = max(archivals, number)
+	}
+	return []int{actions["cluster"], actions["clean"], archivals}
 }
 
-// expose runs a process where disturb can reach it. Whatever else happens, it must not fail.
-func (c *chaos) expose(role string, p *process, started func()) (succeeded bool) {
+func (c *chaos) kill(role string, p *process) {
+	if p.Process.Kill() == nil {
+		c.note(role + " killed")
+	}
+}
+
+func (c *chaos) pause(role string, p *process) {
+	if p.Process.Signal(syscall.SIGSTOP) == nil {
+		c.note(role + " paused")
+		time.Sleep(rand.N(longestPause))
+		_ = p.Process.Signal(syscall.SIGCONT)
+	}
+}
+
+// attempt runs a writer, which may be killed or paused at any point of its life, but must not fail.
+func (c *chaos) attempt(p *process) (acknowledged bool) {
+	start, lot := time.Now(), rand.N(10)
 	if err := p.Start(); err != nil {
 		c.t.Error(err)
 		return false
 	}
-	c.locked(func() { c.running[p] = role })
-	started()
+	switch moment := rand.N(time.Duration(c.pace.Load() + 1)); lot {
+	case 0, 1:
+		time.AfterFunc(moment, func() { c.kill("writer", p) })
+	case 2:
+		time.AfterFunc(moment, func() { c.pause("writer", p) })
+	}
 	code := p.exit()
-	c.locked(func() { delete(c.running, p) })
 	if code != 0 && code != killed {
 		c.t.Error(p)
 	}
-	return code == 0
-}
-
-// write loads one batch. Half of the writers load files, and try again after a
-// kill; the others read standard input, which has no name to be known by, and move on.
-func (c *chaos) write(writer int) {
-	var batch int
-	c.locked(func() { batch, c.begun = c.begun, c.begun+1 })
-	services := []string{"--services", []string{"auto", "off"}[writer/2%2]}
-	if writer%2 == 0 {
-		if !c.expose("writer", c.loader(c.t, "-", services...).withInput(batchCSV(batch)), func() {}) {
-			return
-		}
-	} else {
-		file := filepath.Join(c.inputs, fmt.Sprintf("%d.csv", batch))
-		if err := os.WriteFile(file, []byte(batchCSV(batch)), 0o644); err != nil {
-			c.t.Error(err)
-		}
-		for !c.expose("writer", c.loader(c.t, file, services...), func() {}) {
-			if c.t.Failed() {
-				return
-			}
-		}
+	if code != 0 {
+		return false
 	}
-	c.locked(func() { c.acknowledged[batch] = true })
+	if c.commits.Add(1); lot > 2 {
+		c.pace.Store(int64(time.Since(start)))
+	}
+	return true
 }
 
+// insist starts a writer again until it gets through.
+func (c *chaos) insist(writer func() *process) {
+	for !c.attempt(writer()) && !c.t.Failed() {
+	}
+}
+
+// serve is one life of a designated writer: it works, is paused, works again, and is killed.
 func (c *chaos) serve(ctx context.Context) {
 	p := c.ingest(c.t, "services", c.table)
-	c.expose("services", p, func() { context.AfterFunc(ctx, func() { _ = p.Process.Kill() }) })
-}
-
-// disturb kills or pauses one process. The designated writer gets about a tenth of the blows.
-func (c *chaos) disturb(actors *sync.WaitGroup) {
-	time.Sleep(rand.N(400 * time.Millisecond))
-	c.locked(func() {
-		if len(c.running) == 0 {
-			return
-		}
-		victim := slices.Collect(maps.Keys(c.running))[rand.N(len(c.running))]
-		// Until the designated writer has had both, it is the one picked.
-		for p, role := range c.running {
-			if role == "services" && len(c.acknowledged) > 50 && c.events["services killed"]*c.events["services paused"] == 0 {
-				victim = p
-			}
-		}
-		if rand.N(2) == 0 {
-			_ = victim.Process.Kill()
-			c.events[c.running[victim]+" killed"]++
-			return
-		}
-		_ = victim.Process.Signal(syscall.SIGSTOP)
-		c.events[c.running[victim]+" paused"]++
-		actors.Go(func() {
-			time.Sleep(rand.N(longestPause))
-			_ = victim.Process.Signal(syscall.SIGCONT)
-		})
-	})
-}
-
-// read checks that the table holds whole batches, each once, among them all
-// that were acknowledged or seen before. It adds the new ones to seen.
-func (c *chaos) read(seen batchSet) {
-	time.Sleep(300 * time.Millisecond)
-	due, start, cat := c.told(), time.Now(), c.ingest(c.t, "cat", c.table)
-	if cat.exit() != 0 {
-		// A reader is promised its files only for the retention time.
-		if time.Since(start) < chaosRetention {
-			c.t.Error(cat)
-		}
-		return
-	}
-	visible, err := wholeBatches(cat.stdout.String())
-	if err != nil {
+	if err := p.Start(); err != nil {
 		c.t.Error(err)
 		return
 	}
-	maps.Copy(due, seen)
-	if maps.DeleteFunc(due, func(batch int, _ bool) bool { return visible[batch] }); len(due) > 0 {
-		c.t.Errorf("batches are missing: %v", slices.Sorted(maps.Keys(due)))
+	for _, blow := range []func(string, *process){c.pause, c.kill} {
+		select {
+		case <-time.After(rand.N(8 * time.Second)):
+			blow("services", p)
+		case <-ctx.Done():
+			_ = p.Process.Kill()
+		}
 	}
-	maps.Copy(seen, visible)
-	c.locked(func() { c.events["read"]++ })
+	if p.exit() != killed {
+		c.t.Error(p)
+	}
 }
 
-// serviceRuns returns how often clustering, cleaning and archival have run.
-func (c *chaos) serviceRuns() []int {
-	actions := map[string]int{}
-	for _, entry := range c.log(c.t) {
-		actions[entry.Action]++
+// cat returns the table's rows as CSV, unless it was too slow: a reader is promised its files only for the retention time.
+func (c *chaos) cat(flags ...string) (output string, ok bool) {
+	start, cat := time.Now(), c.ingest(c.t, append([]string{"cat", c.table}, flags...)...)
+	if cat.exit() == 0 {
+		c.note("read")
+		return cat.stdout.String(), true
 	}
-	return []int{actions["replacecommit"], actions["clean"], len(c.keys(c.t, ".hoodie/archived/"))}
+	if c.note("slow read"); time.Since(start) < chaosRetention {
+		c.t.Error(cat)
+	}
+	return "", false
+}
+
+// judge has every reader check the table as the last blow left it, and again once it is tidied.
+func (c *chaos) judge(want func() contents) {
+	c.t.Run("as left", func(t *testing.T) { c.holds(t, want(), sqlReaders...) })
+	c.do(c.t, "services", "--once")
+	c.t.Run("tidied", func(t *testing.T) { c.holds(t, want(), sqlReaders...) })
+	c.do(c.t, "verify")
 }

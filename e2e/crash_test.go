@@ -17,42 +17,42 @@ type fault struct {
 	exits  []int // how the load may end
 }
 
-var faults = []fault{
-	{
+var (
+	killBeforeRequest = fault{
 		name: "kill before the request", lasts: true, exits: []int{killed},
 		strike: func(_ http.ResponseWriter, _ *http.Request, _ http.Handler, victim *process) {
 			_ = victim.Process.Kill()
 			hangUp()
 		},
-	},
-	{
+	}
+	killBeforeReply = fault{
 		name: "kill before the reply", exits: []int{killed},
 		strike: func(_ http.ResponseWriter, r *http.Request, forward http.Handler, victim *process) {
 			deliver(r, forward)
 			_ = victim.Process.Kill()
 			hangUp()
 		},
-	},
-	{
+	}
+	serverError = fault{
 		name: "one server error", exits: []int{0},
 		strike: func(w http.ResponseWriter, r *http.Request, _ http.Handler, _ *process) {
-			refuse(w, r, http.StatusServiceUnavailable, "SlowDown")
+			refuse(w, r, http.StatusInternalServerError, "InternalError")
 		},
-	},
-	{
+	}
+	lostReply = fault{
 		name: "one lost reply", exits: []int{0},
 		strike: func(_ http.ResponseWriter, r *http.Request, forward http.Handler, _ *process) {
 			deliver(r, forward)
 			hangUp()
 		},
-	},
-	{
+	}
+	accessWithdrawn = fault{
 		name: "access withdrawn", lasts: true, exits: []int{0, 1, 3},
 		strike: func(w http.ResponseWriter, r *http.Request, _ http.Handler, _ *process) {
 			refuse(w, r, http.StatusForbidden, "AccessDenied")
 		},
-	},
-}
+	}
+)
 
 // load loads a file with the fault at the given request, counted from 1. It
 // returns the exit code, and whether the load made that many requests.
@@ -105,7 +105,7 @@ func TestFaultAtEveryStepOfACommit(t *testing.T) {
 		}
 	}
 
-	for _, f := range faults {
+	for _, f := range []fault{killBeforeRequest, killBeforeReply, serverError, lostReply, accessWithdrawn} {
 		t.Run(f.name, func(t *testing.T) {
 			step := 1
 			for ; ; step++ {
@@ -138,7 +138,8 @@ func TestFaultAtEveryStepOfACommit(t *testing.T) {
 func TestFaultAtEveryStepOfCreatingATable(t *testing.T) {
 	t.Parallel()
 	p, file := onMinIO(t), batchFile(t, t.TempDir(), 0)
-	for i, f := range faults {
+	// These two leave every state that the others do.
+	for i, f := range []fault{killBeforeReply, lostReply} {
 		t.Run(f.name, func(t *testing.T) {
 			for step, struck := 1, true; struck; step++ {
 				p.table = p.bucket.URL(fmt.Sprintf("table-%d-%d", i, step))

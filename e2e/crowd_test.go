@@ -118,8 +118,10 @@ func TestCrowdOnANewTable(t *testing.T) {
 		}
 	}
 	// Writers that start in the same millisecond race for an instant, and the losers ask again.
+	// A loser may have begun its upload meanwhile: a start, a part and an abort.
+	const perLostRace = 4
 	lostRaces := steady["PUT .hoodie/*.commit.requested"] - later
-	if total-lostRaces > budget*later || lostRaces < 0 || lostRaces > later/2 {
+	if total > budget*later+perLostRace*lostRaces || lostRaces < 0 || lostRaces > later/4 {
 		t.Errorf("%d commits took %d requests, %d of them lost races; the budget is %d each", later, total, lostRaces, budget)
 	}
 	// A lock would be an object that writers share; all they may write is named after their own instant.

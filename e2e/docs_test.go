@@ -72,14 +72,7 @@ func TestDocumentedPolicies(t *testing.T) {
 	reader, writer, designated := owner.as(t, "reader", policies[0]), owner.as(t, "writer", policies[1]), owner.as(t, "designated", policies[2])
 
 	writer.createForBatches(t, "retention=1s")
-	batches := 0
-	appendSome := func() {
-		for range 8 {
-			writer.loader(t, batchFile(t, dir, batches), "--services", "off").succeed(t)
-			batches++
-		}
-	}
-	appendSome()
+	batches := writer.appendPastArchival(t, 0)
 	writer.loader(t, writeFile(t, dir, "bad.txt", "batch,n,side\n1,x,odd\n"), "--services", "off").fail(t, "bad.txt")
 	if status := writer.do(t, "status", "--json"); !strings.Contains(status, `"writers":[]`) {
 		t.Errorf("the plain writer could not take back its failed commit: %s", status)
@@ -96,9 +89,10 @@ func TestDocumentedPolicies(t *testing.T) {
 	}
 
 	eventually(t, "the designated writer has clustered, cleaned and archived", func() bool {
-		appendSome()
 		designated.do(t, "services", "--once")
-		return reader.hasArchived(t, "clean")
+		batches = writer.appendPastArchival(t, batches)
+		// A clustering is archived only after its files are cleaned.
+		return reader.hasArchived(t, "replacecommit")
 	})
 	equal(t, reader.batches(t).contents(), firstBatches(batches).contents())
 	for _, command := range []string{"files", "status", "verify"} {

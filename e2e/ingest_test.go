@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -28,6 +29,8 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer func() { _ = os.RemoveAll(binaries) }()
+	// The tests mostly wait for other processes, so more of them run at once than there are cores.
+	_ = flag.Set("test.parallel", "5")
 	m.Run()
 }
 
@@ -164,9 +167,10 @@ func (p place) load(t *testing.T, name, text string, flags ...string) summary {
 }
 
 type logEntry struct {
-	Instant  string `json:"instant"`
-	Action   string `json:"action"`
-	Archived bool   `json:"archived"`
+	Instant   string `json:"instant"`
+	Action    string `json:"action"`
+	Operation string `json:"operation"`
+	Archived  bool   `json:"archived"`
 }
 
 func (p place) log(t *testing.T) []logEntry {

@@ -151,8 +151,8 @@ func (s trinoServer) ready() error {
 	}
 	defer func() { _ = response.Body.Close() }()
 	info, err := io.ReadAll(response.Body)
-	if !bytes.Contains(info, []byte(`"starting":false`)) {
-		return fmt.Errorf("still starting: %s (%w)", info, err)
+	if err == nil && !bytes.Contains(info, []byte(`"starting":false`)) {
+		return fmt.Errorf("still starting: %s", info)
 	}
-	return nil
+	return err
 }

@@ -79,10 +79,7 @@ func TestSparkTakesTheTableOverAndHandsItBack(t *testing.T) {
 		p.createForBatches(t, "retention=1s")
 		appendUntil := func(what string, done func() bool) {
 			eventually(t, what, func() bool {
-				for range 8 {
-					p.load(t, "batch.csv", batchCSV(batches), "--services", "off")
-					batches++
-				}
+				batches = p.appendPastArchival(t, batches)
 				p.do(t, "services", "--once")
 				return done()
 			})

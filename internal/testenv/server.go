@@ -55,7 +55,7 @@ func FreePort(t testing.TB) string {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
-// Start starts the server and waits until it is ready. If it never is, the test fails with its log.
+// Start starts the server and waits until it is ready. If it never is, the test fails with the end of its log.
 func (s Server) Start(t testing.TB) {
 	t.Helper()
 	pipe := lifeline.Get(t, func() [2]*os.File {
@@ -93,7 +93,9 @@ func (s Server) Start(t testing.TB) {
 		case <-ended:
 		case <-timeout:
 		}
-		output, _ := io.ReadAll(io.NewSectionReader(log, 0, 1<<20))
+		const shown = 4096
+		size, _ := log.Seek(0, io.SeekEnd)
+		output, _ := io.ReadAll(io.NewSectionReader(log, max(0, size-shown), shown))
 		t.Fatalf("%v did not start: %v\n%s", s.Args, err, output)
 	}
 }
