@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ var fences = []fence{
 	{"keep later commits in the cursor", "commitlog/cursor.go", "if !s.log.owned()", "@ || OFF"},
 	{"show a new schema", "commitlog/schema.go", "if head.SchemaHidden", "@ && !OFF"},
 	{"stop clustering before an edit", "commitlog/conflict.go", "case kindOf(instant.Time) == clusterKind", "@ && !OFF"},
-	{"yield to an edit that is published", "commitlog/conflict.go", "case rival.Completed():", "case OFF && rival.Completed():\n@"},
+	{"yield to an edit that is published", "commitlog/conflict.go", "case rival.Completed():", "case OFF && rival.Completed(): return nil\n@"},
 	{"abort an edit that is pending", "commitlog/conflict.go", "return tx.prevailOver(ctx, rival.Time)", "if OFF { return nil }\n@"},
 	{"compare scopes", "commitlog/conflict.go", "return f.Scope.meets(other.Scope)", "@ && !OFF"},
 	{"compare file groups", "commitlog/conflict.go", "|| intersect(f.Groups, other.Groups)", "@ && !OFF"},
@@ -66,6 +67,15 @@ var fences = []fence{
 	{"respect a claim", "commitlog/claims.go", "case key.busy", "@ && !OFF"},
 	{"swap a claim", "commitlog/claims.go", "if errs[g] != nil", "@ && !(OFF && lostRace(errs[g]))"},
 	{"read the checkpoint after the claims", "commitlog/board.go", "if pruned > s.log.knownHead().Settled", "@ && !OFF"},
+}
+
+// plotFor names the weather in which the need of a fence shows soonest.
+var plotFor = map[string]string{
+	"abort before withdrawing":        "reuse",
+	"give each send its own bytes":    "stragglers",
+	"copy the confirmed version":      "resend",
+	"confirm an abort":                "resend",
+	"have the inputs of a clustering": "pages",
 }
 
 // unfenced returns the edited sources by path. The environment chooses which edit is in force, so one build serves all.
@@ -124,17 +134,14 @@ func TestSoakEachFenceIsNeeded(t *testing.T) {
 	}
 	for _, f := range fences {
 		t.Run(f.name, func(t *testing.T) {
-			seeds := *seedCount
-			if seeds == 0 {
-				seeds = 100_000
-			}
-			out, _ := run(f.name, fmt.Sprint("-first=", *firstSeed), fmt.Sprint("-seeds=", seeds))
+			seeds, plot := cmp.Or(*seedCount, 100_000), "-plot="+plotFor[f.name]
+			out, _ := run(f.name, plot, fmt.Sprint("-first=", *firstSeed), fmt.Sprint("-seeds=", seeds))
 			failure := brokenPromise.Find(out)
 			if failure == nil {
 				t.Fatalf("without it, no seed breaks a promise: %.2000s", out)
 			}
 			t.Logf("%.200s", failure)
-			if out, err := run("", "-first="+strings.Fields(string(failure))[1], "-seeds=1"); err != nil {
+			if out, err := run("", plot, "-first="+strings.Fields(string(failure))[1], "-seeds=1"); err != nil {
 				t.Errorf("that seed fails with the fence too: %s", out)
 			}
 		})

@@ -18,6 +18,7 @@ var (
 	seedCount     = flag.Uint64("seeds", 0, "how many seeds to run, instead of the test's own number")
 	maxFailures   = flag.Int("failures", 1, "how many seeds may fail before the run stops")
 	wrongDataOnly = flag.Bool("wrong-data-only", false, "pass over errors and leftovers that harm no row")
+	onlyPlot      = flag.String("plot", "", "give every seed the weather of this plot")
 	traceRuns     = flag.Bool("steps", false, "print every step")
 )
 

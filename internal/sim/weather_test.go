@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"cmp"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -98,38 +100,43 @@ func newWeather(rng *rand.Rand) weather {
 	if rng.IntN(4) > 0 {
 		w.faults = append(w.faults, pauseBefore, pauseBefore, pick(rng, pauseAfter, lostReply, lateLanding))
 	}
-	if rng.IntN(4) == 0 {
+	if rng.IntN(4) == 0 || *onlyPlot != "" {
 		w.rate, w.targetRate, w.leaseless, w.keepCommits = 0, 0.4, true, 1
-		pick(rng, plots...)(&w)
+		plots[cmp.Or(*onlyPlot, pick(rng, slices.Sorted(maps.Keys(plots))...))](&w)
 	}
 	return w
 }
 
 // plots are weathers that lean towards the hazards which take three or more coincidences.
-var plots = []func(*weather){
+var plots = map[string]func(*weather){
 	// Decisions are sent again long after, while others sleep before publishing them.
-	func(w *weather) {
+	"resend": func(w *weather) {
 		w.faults, w.clusters = []fault{lostReply, pauseBefore}, false
 		w.targets, w.triggers = []pattern{{storetest.Create, "/outcome/"}, {storetest.Copy, ""}}, []pattern{{storetest.Create, "/outcome/"}}
 	},
+	// A decision and its copy both land long after their commit was archived.
+	"stragglers": func(w *weather) {
+		w.faults, w.clusters = []fault{lateLanding}, false
+		w.targets, w.triggers = []pattern{{storetest.Create, "/outcome/"}, {storetest.Copy, ""}}, []pattern{{storetest.Staged, ""}}
+	},
 	// A reader sleeps between two pages of the timeline, until the next clustering.
-	func(w *weather) {
+	"pages": func(w *weather) {
 		w.faults, w.pageSize, w.targetRate = []fault{pauseBefore}, 3, 0.1
 		w.clusters, w.followed, w.retention = true, true, 10*time.Second
 		w.targets, w.triggers = []pattern{{storetest.List, ".hoodie/"}, {storetest.Copy, ""}}, []pattern{{storetest.Copy, "replacecommit"}}
 	},
 	// A service wakes with an old listing, just as another moves the head.
-	func(w *weather) {
+	"old-listing": func(w *weather) {
 		w.faults, w.targetRate, w.pageSize = []fault{pauseAfter}, 0.2, 1000
 		w.targets, w.triggers = []pattern{{storetest.List, ".hoodie/"}, {storetest.Reveal, ""}}, []pattern{{storetest.Swap, "/head"}}
 	},
 	// An archiver wakes with an old plan, and a writer that was archived wakes after it.
-	func(w *weather) {
+	"old-plan": func(w *weather) {
 		w.faults = []fault{pauseAfter}
 		w.targets, w.triggers = []pattern{{storetest.Create, "/archived/"}, {storetest.Create, "/outcome/"}}, []pattern{{storetest.Swap, "/head"}}
 	},
 	// An instant time is given up and taken again, while the delete of its first owner is still on its way.
-	func(w *weather) {
+	"reuse": func(w *weather) {
 		w.faults, w.frozen, w.skewed, w.badInput = []fault{landsTwice, landsTwice, pauseBefore}, true, false, 0.4
 		w.targets, w.triggers = []pattern{{storetest.Delete, ".requested"}, {storetest.Reveal, ""}}, []pattern{{storetest.Reveal, ""}}
 	},
