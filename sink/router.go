@@ -27,6 +27,7 @@ type router struct {
 
 	partitionOf []int32      // id by path of the last level, or unseen
 	partitions  []*partition // by id, as far as met
+	spools      []bool       // by id, if known: thousands of partitions would not stay in the cache
 
 	ids, values, order, counts, touched []int32
 	text                                []byte
@@ -200,12 +201,16 @@ func (r *router) group() {
 		counts[id]++
 	}
 	const spooled = -1
+	r.spools = append(r.spools, make([]bool, len(counts)-len(r.spools))...)
 	var streamed, total int32
 	for _, id := range touched {
-		p, count := r.partitions[id], counts[id]
+		count := counts[id]
 		total += count
-		counts[id] = spooled
-		if r.set.streams(p, len(touched) <= prominentShare || int(count)*prominentShare >= len(r.ids)) {
+		if counts[id] = spooled; r.spools[id] {
+			continue
+		}
+		p := r.partitions[id]
+		if r.spools[id] = !r.set.streams(p, len(touched) <= prominentShare || int(count)*prominentShare >= len(r.ids)); !r.spools[id] {
 			r.shares = append(r.shares, share{p, int(count)})
 			counts[id], streamed = streamed, streamed+count
 		}
