@@ -60,14 +60,15 @@ func boundsOf(l *leaf, v values) bounds {
 	return bounds{any: true, min: widened(least), max: widened(most)}
 }
 
+// integerBounds has no branch on the values, which would be mispredicted where they rise in steps.
 func integerBounds[T byte | int32 | int64](numbers []T) (int64, int64) {
-	least, most := numbers[0], numbers[0]
-	for _, n := range numbers {
-		if n < least || n > most {
-			least, most = min(least, n), max(most, n)
-		}
+	least, most := int64(numbers[0]), int64(numbers[0])
+	for i := 0; i+1 < len(numbers); i += 2 {
+		a, b := int64(numbers[i]), int64(numbers[i+1])
+		least, most = min(least, min(a, b)), max(most, max(a, b))
 	}
-	return int64(least), int64(most)
+	last := int64(numbers[len(numbers)-1])
+	return min(least, last), max(most, last)
 }
 
 // sortable turns the bits of a float into an integer of the same order, and back.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"slices"
 	"sync"
 
 	"github.com/parquet-go/parquet-go/format"
@@ -55,7 +56,7 @@ func (c *chunk) addGeneratedPage(e *Encoder, s *scratch, encoding format.Encodin
 }
 
 // SetCounter numbers the rows in a generated column, as prefix and 12 digits, from the start of firstPage.
-func (g *Group) SetCounter(column int, prefix string, firstPage int64) (err error) {
+func (g *Group) SetCounter(column int, prefix string, firstPage int64) error {
 	s := getScratch()
 	defer s.release()
 	c := &g.chunks[column]
@@ -63,27 +64,45 @@ func (g *Group) SetCounter(column int, prefix string, firstPage int64) (err erro
 	c.bounds = bounds{any: true, minText: key(0), maxText: key(g.rows - 1)}
 	changes := counterChanges()
 	for row := 0; row < g.rows; row += CounterPage {
-		// DELTA_BYTE_ARRAY holds what each value shares with the one before, then the rest of each.
 		first, rows := key(row), min(CounterPage, g.rows-row)
-		s.integers, s.more = sized(s.integers, rows), sized(s.more, rows)
-		shared, own := s.integers, s.more
-		for i := range own {
-			own[i] = changes.offsets[i+1] - changes.offsets[i]
-			shared[i] = int32(len(first)) - own[i]
-		}
-		shared[0], own[0] = 0, int32(len(first))
-		if s.encoded, err = deltaIntegers.EncodeInt32(s.encoded, shared); err != nil {
+		lengths, err := s.counterLengths(len(first), rows)
+		if err != nil {
 			return err
 		}
-		if s.spare, err = deltaIntegers.EncodeInt32(s.spare, own); err != nil {
-			return err
-		}
-		s.encoded = append(append(append(s.encoded, s.spare...), first...), changes.data[:changes.offsets[rows]]...)
+		s.encoded = append(append(append(s.encoded[:0], lengths...), first...), changes.data[:changes.offsets[rows]]...)
 		if err := c.addGeneratedPage(g.encoder, s, format.DeltaByteArray, rows); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// fullCounterLengths holds what counterLengths gives for a full page, by the length of a value.
+var fullCounterLengths sync.Map
+
+// counterLengths returns the start of a DELTA_BYTE_ARRAY page: how much each value shares with the one before,
+// and how much it does not.
+func (s *scratch) counterLengths(valueBytes, rows int) (_ []byte, err error) {
+	if known, ok := fullCounterLengths.Load(valueBytes); ok && rows == CounterPage {
+		return known.([]byte), nil
+	}
+	s.integers, s.more = sized(s.integers, rows), sized(s.more, rows)
+	shared, own, offsets := s.integers, s.more, counterChanges().offsets
+	for i := range own {
+		own[i] = offsets[i+1] - offsets[i]
+		shared[i] = int32(valueBytes) - own[i]
+	}
+	shared[0], own[0] = 0, int32(valueBytes)
+	if s.spare, err = deltaIntegers.EncodeInt32(s.spare, shared); err != nil {
+		return nil, err
+	}
+	if s.packed, err = deltaIntegers.EncodeInt32(s.packed, own); err != nil {
+		return nil, err
+	}
+	if s.spare = append(s.spare, s.packed...); rows == CounterPage {
+		fullCounterLengths.Store(valueBytes, slices.Clone(s.spare))
+	}
+	return s.spare, nil
 }
 
 // counterChanges holds, for each number of a page, the last digits in which it differs from the one before.
