@@ -4,6 +4,7 @@ import json
 import logging
 import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -24,11 +25,16 @@ from measure import in_child
 class Case:
     writers: int
     goal: float
+    programs: Sequence[str]  # the one being judged comes first
 
 
-CASES = {"commits-32": Case(32, 12), "commits-1": Case(1, 1)}
 PEERS: dict[str, type[Delta | Iceberg]] = {"delta-rs": Delta, "PyIceberg": Iceberg}
-PROGRAMS = ["ingest", *PEERS]
+LOCKED = "ingest, lock held"
+CASES = {
+    "commits-32": Case(32, 12, ["ingest", *PEERS]),
+    "commits-1": Case(1, 1, ["ingest", *PEERS]),
+    "commits-locked": Case(4, 0.91, [LOCKED, "ingest"]),
+}
 TABLE = f"{store.LAKE}/appends"
 
 
@@ -58,7 +64,7 @@ def run(case: Case, programs: Sequence[str], seconds: int, binaries: Path, data:
                 if program in PEERS:
                     results.append(run_peer(program, case.writers, seconds, Path(scratch)))
                 else:
-                    results.append(run_ingest(case.writers, seconds, binaries))
+                    results.append(run_ingest(program, case.writers, seconds, binaries))
         print(f"  {results[-1]}", file=sys.stderr)
     return results
 
@@ -70,13 +76,40 @@ def checked(program: str, tallies: Sequence[Tally], seconds: int, stored_rows: i
     return Result(program, sum(t.in_time for t in tallies) / seconds, failed, backlog)
 
 
-def run_ingest(writers: int, seconds: int, binaries: Path) -> Result:
+def lock_is_held() -> bool:
+    fs, table = store.filesystem(TABLE)
+    try:
+        lock = json.load(fs.open_input_stream(f"{table}/.hoodie/.locks/table_lock.json"))
+    except FileNotFoundError:
+        return False
+    return not lock["expired"] and lock["validUntil"] > time.time() * 1000
+
+
+def stop_with_lock(command: list[str]) -> int:
+    """Starts an upsert, stops it once it holds the table's lock, and returns its process id."""
+    lock_is_held()  # the first look is slow
+    upsert = subprocess.Popen(command, stdin=subprocess.PIPE)
+    assert upsert.stdin
+    upsert.stdin.write(b"writer,batch,n\n-1,0,0\n")
+    upsert.stdin.close()
+    while not lock_is_held():
+        if upsert.poll() is not None:
+            raise RuntimeError("the upsert ended before it could be stopped")
+    upsert.send_signal(signal.SIGSTOP)
+    return upsert.pid
+
+
+def run_ingest(program: str, writers: int, seconds: int, binaries: Path) -> Result:
     def ingest(*arguments: str) -> str:
         return subprocess.check_output([binaries / "ingest", *arguments], text=True)
 
     # A short retention gives cleaning and archival work to do within the run.
-    ingest("create", TABLE, "retention=2s")
+    keyed = ["--schema=writer bigint, batch bigint, n bigint", "--key=writer,batch,n", "writer-timeout=1h"]
+    ingest("create", TABLE, "retention=2s", *(keyed if program == LOCKED else []))
     with ExitStack() as running:
+        if program == LOCKED:
+            holder = in_child(stop_with_lock, [str(binaries / "ingest"), "load", "-", TABLE])
+            running.callback(os.kill, holder, signal.SIGKILL)
         processes = []
         for writer in range(writers):
             command = [str(binaries / "appender"), f"-writer={writer}", f"-rows={ROWS}", f"-for={seconds}s", TABLE]
@@ -92,11 +125,13 @@ def run_ingest(writers: int, seconds: int, binaries: Path) -> Result:
         time.sleep(seconds)
         status = json.loads(ingest("status", TABLE, "--json"))
         tallies = [Tally(**json.load(process.stdout)) for process in processes if process.stdout]
+        if program == LOCKED and not in_child(lock_is_held):
+            raise RuntimeError("the upsert let go of the lock")
     backlog = (
         f"at the end of {sum(t.acknowledged for t in tallies):,} commits the table had {status['files']:,} data files"
         f" and {status['services']['active_instants']:,} instants on its active timeline."
     )
-    return checked("ingest", tallies, seconds, int(ingest("cat", TABLE, "--count")), backlog)
+    return checked(program, tallies, seconds, int(ingest("cat", TABLE, "--count")), backlog)
 
 
 def run_peer(program: str, writers: int, seconds: int, scratch: Path) -> Result:

@@ -1,5 +1,7 @@
 """How each program does a job. All write Snappy Parquet, and have it on disk before the clock stops."""
 
+import json
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
@@ -7,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from measure import Cost, fsync_tree, in_child, time_call, time_command
+from store import tool
 
 PIPELINES = Path(__file__).parent / "pipelines"
 
@@ -16,9 +19,10 @@ class Job:
     binaries: Path  # the folder of our programs
     source: Path  # a file, or a folder of files
     lookup: Path | None
-    target: str  # a folder that does not exist yet, or an s3:// prefix
+    target: str  # a folder, or an s3:// prefix
     pipeline: str  # the name of a file in pipelines/, and of the peers' queries that equal it
     partition_by: str | None
+    key: str | None  # columns; rows with these keys are replaced if the target exists
 
     @property
     def glob(self) -> str:
@@ -34,11 +38,18 @@ class Contender:
     name: str
     run: Callable[[Job], Cost]
     ours: bool = False
+    # The live files of a table. Without it, every Parquet file under the target counts.
+    files: Callable[[Job], list[str]] | None = None
 
 
 def ingest_load(job: Job) -> Cost:
-    partition = ["--partition-by", job.partition_by] if job.partition_by else []
-    return time_command([job.binaries / "ingest", "load", job.glob, job.target, "--compression", "snappy", *partition])
+    flags = {"--compression": "snappy", "--partition-by": job.partition_by, "--key": job.key}
+    given = [f"{flag}={value}" for flag, value in flags.items() if value]
+    return time_command([job.binaries / "ingest", "load", job.glob, job.target, *given])
+
+
+def hudi_files(job: Job) -> list[str]:
+    return subprocess.check_output([job.binaries / "ingest", "files", job.target], text=True).splitlines()
 
 
 def ingest_run(job: Job) -> Cost:
@@ -77,7 +88,7 @@ def copy_statement(job: Job) -> str:
 def durably(job: Job, write: Callable[[], object]) -> Cost:
     def work() -> None:
         if job.local:
-            Path(job.target).mkdir()
+            Path(job.target).mkdir(exist_ok=True)
         write()
         if job.local:
             fsync_tree(Path(job.target))
@@ -143,17 +154,42 @@ def polars_sink(job: Job) -> Cost:
 
 
 def delta_write(job: Job) -> Cost:
-    from deltalake import write_deltalake
+    from deltalake import DeltaTable, write_deltalake
 
     # delta-rs reads no text itself; Polars is the fastest way to feed it.
     query = polars_query(job)
-    return durably(job, lambda: write_deltalake(job.target, query.collect(), partition_by=job.partition_by))
+    if not job.key or not Path(job.target).exists():
+        return durably(job, lambda: write_deltalake(job.target, query.collect(), partition_by=job.partition_by))
+    same_key = " AND ".join(f"new.{column} = old.{column}" for column in job.key.split(","))
+
+    def merge() -> None:
+        merger = DeltaTable(job.target).merge(query.collect(), same_key, source_alias="new", target_alias="old")
+        merger.when_matched_update_all().when_not_matched_insert_all().execute()
+
+    return durably(job, merge)
 
 
-LOAD = Contender("ingest", ingest_load, ours=True)
-RUN = Contender("ingest run", ingest_run, ours=True)
-API = Contender("ingest Go API", ingest_api, ours=True)
+def delta_files(job: Job) -> list[str]:
+    from deltalake import DeltaTable
+
+    return list(DeltaTable(job.target).file_uris())
+
+
+def spark_write(job: Job) -> Cost:
+    hudi = max(tool("jars").glob("hudi-*.jar"))
+    script = [tool("spark") / "bin/python", Path(__file__).with_name("spark_job.py"), hudi]
+    arguments = [job.glob, job.target, *([job.key] if job.key else [])]
+    spark = subprocess.run([*map(str, script), *arguments], capture_output=True, text=True)
+    if spark.returncode:
+        raise RuntimeError(f"Spark failed:\n{spark.stderr}")
+    return Cost(**json.loads(spark.stdout.splitlines()[-1]))
+
+
+LOAD = Contender("ingest", ingest_load, ours=True, files=hudi_files)
+RUN = Contender("ingest run", ingest_run, ours=True, files=hudi_files)
+API = Contender("ingest Go API", ingest_api, ours=True, files=hudi_files)
 POLARS = Contender("Polars", lambda job: in_child(polars_sink, job))
 DUCKDB = Contender("DuckDB", lambda job: in_child(duckdb_copy, job))
 DUCKDB_CLI = Contender("DuckDB CLI", duckdb_command)
-DELTA = Contender("delta-rs", lambda job: in_child(delta_write, job))
+DELTA = Contender("delta-rs", lambda job: in_child(delta_write, job), files=lambda job: in_child(delta_files, job))
+SPARK = Contender("Spark with Hudi", spark_write, files=hudi_files)

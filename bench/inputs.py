@@ -77,6 +77,10 @@ LONG_TEXT = """
     FROM lineitem LIMIT 400000"""
 
 
+CHANGES = """
+    SELECT * REPLACE (l_quantity + 1 AS l_quantity) FROM lineitem WHERE hash(l_orderkey, l_linenumber) % 100 < {}"""
+
+
 def nested(path: Path) -> None:
     """Events of about 1 KB whose keys come in any order or not at all."""
     rng = random.Random(1)
@@ -134,6 +138,8 @@ GENERATORS: dict[str, Callable[[Path], None]] = {
     "nested.jsonl": nested,
     "wide.csv": partial(derive, WIDE, "csv"),
     "long-text.csv": partial(derive, LONG_TEXT, "csv"),
+    "changes-1.csv": partial(derive, CHANGES.format(1), "csv"),
+    "changes-20.csv": partial(derive, CHANGES.format(20), "csv"),
     "tiny.csv": partial(derive, "FROM lineitem LIMIT 100", "csv"),
     "small-files.csv": small_files,
 }

@@ -3,15 +3,13 @@
 import os
 import shutil
 import statistics
-import subprocess
 import sys
-import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import inputs
-from contenders import API, DELTA, DUCKDB, DUCKDB_CLI, LOAD, POLARS, RUN, Contender, Job
+from contenders import API, DELTA, DUCKDB, DUCKDB_CLI, LOAD, POLARS, RUN, SPARK, Contender, Job
 from measure import Cost, in_child
 from store import filesystem
 
@@ -25,10 +23,17 @@ class Case:
     pipeline: str = "load"
     lookup: str | None = None
     partition_by: str | None = None
+    upsert_into: str | None = None  # an input that each program loads first, off the clock
     on_minio: bool = False
     checksum: str = "l_orderkey"  # an integer column of the output
 
 
+def upsert(percent: int, goal: float, peer: Contender) -> Case:
+    title, changes = f"Upsert {percent}% of lineitem", f"changes-{percent}.csv"
+    return Case(title, changes, goal, (LOAD, peer), upsert_into="lineitem.csv", checksum="l_quantity")
+
+
+LINEITEM_KEY = "l_orderkey,l_linenumber"
 PIPELINE = (RUN, POLARS, DUCKDB)
 CASES = {
     "csv": Case("CSV, lineitem SF1", "lineitem.csv", 3.5),
@@ -51,6 +56,11 @@ CASES = {
     "partitions-2526": Case("2,526 partitions", "lineitem.csv", 5, partition_by="l_shipdate"),
     "minio": Case("CSV into MinIO", "lineitem.csv", 2, (LOAD, POLARS, DELTA), on_minio=True),
     "tiny": Case("100 rows, process start to commit", "tiny.csv", 2, (LOAD, DUCKDB_CLI)),
+    "upsert-1": upsert(1, 2, DELTA),
+    "upsert-20": upsert(20, 2, DELTA),
+    "spark-csv": Case("CSV, lineitem SF1", "lineitem.csv", 10, (LOAD, SPARK)),
+    "spark-upsert-1": upsert(1, 5, SPARK),
+    "spark-upsert-20": upsert(20, 5, SPARK),
 }
 
 
@@ -91,30 +101,44 @@ def remove(target: str) -> None:
 
 
 def run(case: Case, runs: int, binaries: Path, data: Path, lake: str) -> list[Result]:
-    """Runs the contenders in turn, `runs` times over, after a round that warms caches and checks their outputs."""
+    """Runs the contenders in turn, `runs` times over, and checks the outputs of the first round."""
     source = inputs.ensure(data, case.source)
     lookup = inputs.ensure(data, case.lookup) if case.lookup else None
+    key = LINEITEM_KEY if case.upsert_into else None
+    job = Job(binaries, source, lookup, f"{lake}/table", case.pipeline, case.partition_by, key)
+    if case.upsert_into:
+        for contender in case.contenders:
+            contender.run(replace(job, source=inputs.ensure(data, case.upsert_into)))
+            Path(job.target).rename(Path(lake, contender.name))
+
     costs: dict[str, list[Cost]] = {contender.name: [] for contender in case.contenders}
     outputs: dict[str, Output] = {}
-    for round_number in range(runs + 1):
+    for _ in range(runs):
         for contender in case.contenders:
-            job = Job(binaries, source, lookup, f"{lake}/{uuid.uuid4().hex}", case.pipeline, case.partition_by)
+            if case.upsert_into:
+                shutil.copytree(Path(lake, contender.name), job.target)
+            warm(source)
+            os.sync()  # no program's fsync should pay for what came before
             cost = contender.run(job)
+            costs[contender.name].append(cost)
             print(f"  {contender.name}: {cost.wall:.3f} s, {cost.cpu:.3f} s of CPU", file=sys.stderr)
-            if round_number == 0:
-                listing = [str(binaries / "ingest"), "files", job.target]
-                files = subprocess.check_output(listing, text=True).splitlines() if contender.ours else None
+            if contender.name not in outputs:
+                files = contender.files(job) if contender.files else None
                 outputs[contender.name] = in_child(inspect_output, job.target, files, case.checksum)
-            else:
-                costs[contender.name].append(cost)
             if job.local:
                 shutil.rmtree(job.target)
             else:
                 in_child(remove, job.target)
-            os.sync()  # the next contender's fsync should not pay for this deletion
         if len({(output.rows, output.checksum) for output in outputs.values()}) != 1:
             raise RuntimeError(f"{case.title}: the outputs differ: {outputs}")
     return [summarize(name, samples, outputs[name]) for name, samples in costs.items()]
+
+
+def warm(source: Path) -> None:
+    """Brings an input into the page cache."""
+    for path in source.iterdir() if source.is_dir() else [source]:
+        with path.open("rb") as file, open(os.devnull, "wb") as nowhere:
+            shutil.copyfileobj(file, nowhere, 1 << 20)
 
 
 def summarize(contender: str, costs: list[Cost], output: Output) -> Result:

@@ -13,15 +13,17 @@ import loads
 import report
 import store
 
+CASES = [*loads.CASES, *commits.CASES]
 GROUPS = {
-    "core": ["csv", "jsonl", "filter", "lookup", "group-by", "sort", "pipeline-file", "api", *commits.CASES],
-    "all": [*loads.CASES, *commits.CASES],
+    "core": ["csv", "jsonl", "filter", "lookup", "group-by", "sort", "pipeline-file", "api", "commits-32", "commits-1"],
+    "all": [name for name in CASES if not name.startswith("spark-")],
+    "spark": [name for name in CASES if name.startswith("spark-")],
 }
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
-    parser.add_argument("cases", nargs="*", default=["core"], help=f"core (default), all, {', '.join(GROUPS['all'])}")
+    parser.add_argument("cases", nargs="*", default=["core"], help=f"core (default), all, spark, {', '.join(CASES)}")
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each program (default 3)")
     parser.add_argument("--seconds", type=int, default=15, help="length of each commit-rate run (default 15)")
     parser.add_argument("--only-ingest", action="store_true", help="leave out the peers, while tuning")
@@ -30,7 +32,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     arguments = parser.parse_args()
     arguments.cases = list(dict.fromkeys(case for name in arguments.cases for case in GROUPS.get(name, [name])))
-    if unknown := [name for name in arguments.cases if name not in GROUPS["all"]]:
+    if unknown := [name for name in arguments.cases if name not in CASES]:
         parser.error(f"no such case: {', '.join(unknown)}")
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
@@ -59,7 +61,8 @@ def main() -> int:
             print(name, file=sys.stderr)
             try:
                 if name in commits.CASES:
-                    programs = commits.PROGRAMS[: 1 if arguments.only_ingest else None]
+                    programs = commits.CASES[name].programs
+                    programs = [each for each in programs if each not in commits.PEERS or not arguments.only_ingest]
                     rates[name] = commits.run(commits.CASES[name], programs, arguments.seconds, Path(binaries), data)
                     continue
                 case = loads.CASES[name]

@@ -51,8 +51,11 @@ def time_call(work: Callable[[], object]) -> Cost:
     wall, cpu = time.perf_counter(), time.process_time()
     work()
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
-    return Cost(wall, cpu, int(peak) * 1024)
+    return Cost(wall, cpu, peak_rss(os.getpid()))
+
+
+def peak_rss(pid: int) -> int:
+    return int(re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[0]) * 1024
 
 
 def fsync_tree(folder: Path) -> None:

@@ -17,6 +17,10 @@ CHECKOUT = Path(__file__).parent.parent
 LAKE = "s3://lake"
 
 
+def tool(name: str) -> Path:
+    return Path(subprocess.check_output([CHECKOUT / ".ci/install", name], text=True).strip())
+
+
 def forget_aws_settings() -> None:
     """Keeps every contender away from the user's own account."""
     for name in [name for name in os.environ if name.startswith(("AWS_", "MINIO_"))]:
@@ -56,14 +60,13 @@ def endpoint(command: Sequence[str | Path], address: str) -> Iterator[None]:
 @contextmanager
 def minio(folder: Path) -> Iterator[None]:
     """Runs a server with one empty bucket, LAKE."""
-    installed = subprocess.check_output([CHECKOUT / ".ci/install", "minio"], text=True).strip()
     user, password, address = "bench", secrets.token_hex(16), free_address()
     os.environ.update(MINIO_ROOT_USER=user, MINIO_ROOT_PASSWORD=password, MINIO_UPDATE="off", MINIO_BROWSER="off")
     os.environ.update(
         AWS_ACCESS_KEY_ID=user, AWS_SECRET_ACCESS_KEY=password, AWS_REGION="us-east-1", AWS_ALLOW_HTTP="true"
     )
     options = ["--quiet", "--address", address, "--certs-dir", str(folder / "certs")]
-    with endpoint([f"{installed}/bin/minio", "server", str(folder / "data"), *options], address):
+    with endpoint([tool("minio") / "bin/minio", "server", str(folder / "data"), *options], address):
         in_child(create_bucket)
         yield
 

@@ -35,11 +35,9 @@ func TestSparkChangesOnlyTheRowsItIsAskedTo(t *testing.T) {
 		must(t, s.service(t).call("sql", args{"statements": []string{
 			"CREATE TABLE changed USING hudi LOCATION " + quoted(p.table),
 			"SET hoodie.metadata.enable=false",
-			"SET `parquet.avro.write-old-list-structure`=false",
 			"DELETE FROM changed WHERE id = 1",
 			"UPDATE changed SET price = 99.99 WHERE id = 7",
 			"RESET hoodie.metadata.enable",
-			"RESET `parquet.avro.write-old-list-structure`",
 		}}, nil))
 		p.holds(t, duckDB(t, "SELECT * REPLACE (if(id = 7, 99.99, price) AS price) FROM ("+fmt.Sprintf(query, 0, 10)+") WHERE id <> 1"),
 			byIngest, s.reader())

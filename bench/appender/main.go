@@ -80,6 +80,6 @@ func commit(ctx context.Context, table *ingest.Table, batch int64) error {
 	}
 	record := builder.NewRecord()
 	defer record.Release()
-	_, err := table.Append(ctx, ingest.WriteOptions{Services: *services}, record)
+	_, err := table.Append(ctx, ingest.WriteOptions{Op: "bulk_insert", Services: *services}, record)
 	return err
 }

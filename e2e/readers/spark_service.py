@@ -19,6 +19,7 @@ SETTINGS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.shuffle.partitions": "2",
     "spark.ui.enabled": "false",
+    "spark.hadoop.parquet.avro.write-old-list-structure": "false",  # or lists cannot hold nulls
     "spark.hadoop.fs.s3a.endpoint": os.environ["AWS_ENDPOINT_URL"],
     "spark.hadoop.fs.s3a.access.key": os.environ["AWS_ACCESS_KEY_ID"],
     "spark.hadoop.fs.s3a.secret.key": os.environ["AWS_SECRET_ACCESS_KEY"],
