@@ -235,8 +235,8 @@ func newRoot(b *Builder) *node {
 	for i, f := range fields {
 		n := newNode(b, f.Type, schema.OriginalName(f), declared[i] > 0)
 		if l := n.leaf; l != nil {
-			if l.column, l.json = i, b.plan.JSON; l.id != arrow.BOOL {
-				l.entryLimit = min(max(sharedEntries/len(fields), minEntries), maxEntries)
+			if l.column, l.json = i, b.plan.JSON; l.id != arrow.BOOL && sharedEntries/len(fields) >= minEntries {
+				l.entryLimit = min(sharedEntries/len(fields), maxEntries)
 			}
 		}
 		root.children, root.width = append(root.children, n), root.width+n.width

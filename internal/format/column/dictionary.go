@@ -12,6 +12,7 @@ import (
 
 const (
 	// A dictionary has at most maxEntries, and those of one builder together about sharedEntries.
+	// Where that leaves fewer than minEntries each, there are none.
 	maxEntries    = 4096
 	minEntries    = 64
 	sharedEntries = 1 << 17

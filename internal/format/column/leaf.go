@@ -62,6 +62,19 @@ func (l *leaf) append(c kernel.Cells) {
 	}
 }
 
+// appendNulls is for a column that is built plain.
+func (l *leaf) appendNulls(count int) {
+	v := &l.plain
+	v.reserve(count)
+	clear(v.fixed.bytes[v.n*v.width:][:count*v.width])
+	for row := v.n; row < v.n+count; row++ {
+		if l.nulls = append(l.nulls, int32(row)); v.width == 0 {
+			v.offsets()[row+1] = v.offsets()[row]
+		}
+	}
+	v.n += count
+}
+
 func (l *leaf) appendPlain(c *kernel.Cells) {
 	l.plain.reserve(c.N)
 	quick := l.simplify(c)

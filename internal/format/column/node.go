@@ -115,6 +115,10 @@ func (n *node) read(data []byte, count int) {
 		return
 	}
 	slots := n.slots[:count]
+	if n.leaf != nil && n.leaf.dictionary == nil && !slices.ContainsFunc(slots, func(s slot) bool { return s != absent }) {
+		n.leaf.appendNulls(count)
+		return
+	}
 	if n.leaf != nil {
 		n.leaf.append(kernel.Cells{Data: data, Bounds: unsafe.Slice(&slots[0].before, 2*count), Stride: 2, N: count})
 	} else {

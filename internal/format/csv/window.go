@@ -93,6 +93,9 @@ func (w *window) start(f *file, b *textfile.Block) {
 
 // advance moves on to the next rows, of which it takes at most room.
 func (w *window) advance(room int) bool {
+	if len(w.file.names) > 1 {
+		w.next, w.line = w.block.SkipEmptyLines(w.next, w.line, w.file.newline)
+	}
 	if w.next == w.block.End {
 		return false
 	}

@@ -138,7 +138,10 @@ func (c *cursor) next() (row span, ok bool) {
 		row, c.spans = c.spans[0], c.spans[1:]
 		return row, true
 	}
-	for data := c.block.Data; c.at < c.block.End; {
+	for data := c.block.Data; ; {
+		if c.at, c.line = c.block.SkipEmptyLines(c.at, c.line, c.newline); c.at == c.block.End {
+			return row, false
+		}
 		row = span{c.at, c.at + bytes.IndexByte(data[c.at:], c.newline), c.line}
 		c.at, c.line = row.end+1, c.line+1
 		for row.end > row.start && jsonlex.IsSpace(data[row.end-1]) {
@@ -148,5 +151,4 @@ func (c *cursor) next() (row span, ok bool) {
 			return row, true
 		}
 	}
-	return row, false
 }

@@ -31,6 +31,16 @@ type Block struct {
 	Notes any
 }
 
+// SkipEmptyLines moves an offset at the start of a line, and its line, past those that are empty.
+func (b *Block) SkipEmptyLines(at int, line int64, newline byte) (int, int64) {
+	for next := at; next < b.End && (b.Data[next] == newline || b.Data[next] == '\r'); next++ {
+		if b.Data[next] == newline {
+			at, line = next+1, line+1
+		}
+	}
+	return at, line
+}
+
 // handoff is what a block passes to the next: the start of a row, and its line.
 type handoff struct {
 	ready chan struct{}
