@@ -18,4 +18,6 @@ for number, query in enumerate(json.load(sys.stdin)):
     except duckdb.Error as error:
         sys.exit(f"{query}: {error}")
     with pa.ipc.new_stream(f"{number}.result", result.schema) as stream:
-        stream.write_batch(pa.record_batch([column.combine_chunks() for column in result.columns], schema=result.schema))
+        stream.write_batch(
+            pa.record_batch([column.combine_chunks() for column in result.columns], schema=result.schema)
+        )

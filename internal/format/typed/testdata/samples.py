@@ -65,9 +65,14 @@ def make_table() -> pyarrow.Table:
         "lists": (pyarrow.list_(pyarrow.list_(pyarrow.int32())), lambda: several(lambda: several(lambda: 4))),
         "point": (point_type, point),
         "points": (pyarrow.list_(point_type), lambda: several(point)),
-        "lookup": (pyarrow.map_(pyarrow.string(), point_type), lambda: [(k, sometimes(point())) for k in "ab"[: rng.randrange(3)]]),
+        "lookup": (
+            pyarrow.map_(pyarrow.string(), point_type),
+            lambda: [(k, sometimes(point())) for k in "ab"[: rng.randrange(3)]],
+        ),
     }
-    table = pyarrow.table({name: pyarrow.array([sometimes(make()) for _ in range(ROWS)], kind) for name, (kind, make) in columns.items()})
+    table = pyarrow.table(
+        {name: pyarrow.array([sometimes(make()) for _ in range(ROWS)], kind) for name, (kind, make) in columns.items()}
+    )
     table = table.append_column("late_null", pyarrow.array([None if i > 8500 else i // 100 for i in range(ROWS)]))
     table = table.append_column("all_null", pyarrow.nulls(ROWS, pyarrow.int32()))
     return table.append_column(pyarrow.field("required", pyarrow.int64(), nullable=False), pyarrow.array(range(ROWS)))
@@ -79,15 +84,35 @@ def expect(path: pathlib.Path, table: pyarrow.Table) -> None:
 
 
 def write_parquet(folder: pathlib.Path, table: pyarrow.Table) -> None:
-    delta = {"int": "DELTA_BINARY_PACKED", "long": "DELTA_BINARY_PACKED", "text": "DELTA_BYTE_ARRAY", "fixed": "DELTA_BYTE_ARRAY"}
+    delta = {
+        "int": "DELTA_BINARY_PACKED",
+        "long": "DELTA_BINARY_PACKED",
+        "text": "DELTA_BYTE_ARRAY",
+        "fixed": "DELTA_BYTE_ARRAY",
+    }
     split = {name: "BYTE_STREAM_SPLIT" for name in ["single", "double", "int", "long", "wide"]}
     variants: dict[str, dict[str, Any]] = {
         "default": {},
-        "small_pages": {"data_page_size": 300, "write_batch_size": 37, "dictionary_pagesize_limit": 2000, "compression": "none"},
-        "delta": {"data_page_version": "2.0", "use_dictionary": False, "column_encoding": delta | {"code": "DELTA_LENGTH_BYTE_ARRAY"}, "compression": "zstd"},
+        "small_pages": {
+            "data_page_size": 300,
+            "write_batch_size": 37,
+            "dictionary_pagesize_limit": 2000,
+            "compression": "none",
+        },
+        "delta": {
+            "data_page_version": "2.0",
+            "use_dictionary": False,
+            "column_encoding": delta | {"code": "DELTA_LENGTH_BYTE_ARRAY"},
+            "compression": "zstd",
+        },
         "split": {"use_dictionary": False, "column_encoding": split, "compression": "lz4", "row_group_size": 700},
         "old": {"use_deprecated_int96_timestamps": True, "use_compliant_nested_type": False, "compression": "gzip"},
-        "checked": {"write_page_checksum": True, "store_decimal_as_integer": True, "compression": "brotli", "compression_level": 1},
+        "checked": {
+            "write_page_checksum": True,
+            "store_decimal_as_integer": True,
+            "compression": "brotli",
+            "compression_level": 1,
+        },
     }
     for name, options in variants.items():
         pyarrow.parquet.write_table(table, folder / f"{name}.parquet", **options)
