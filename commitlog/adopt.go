@@ -27,11 +27,7 @@ func (l *Log) takeOver(ctx context.Context) error {
 	if err := l.probeSwap(ctx); err != nil {
 		return err
 	}
-	properties, _, err := l.store.Get(ctx, hudi.PropertiesKey)
-	if guarded := hudi.WithGuards(properties); err == nil && !bytes.Equal(guarded, properties) {
-		err = l.store.Put(ctx, hudi.PropertiesKey, guarded)
-	}
-	if err != nil {
+	if err := l.guardProperties(ctx); err != nil {
 		return err
 	}
 	if err := l.ensure(ctx, headKey, encode(head)); err != nil {
@@ -39,6 +35,24 @@ func (l *Log) takeOver(ctx context.Context) error {
 	}
 	_, err = l.readHead(ctx)
 	return err
+}
+
+func (l *Log) guardProperties(ctx context.Context) error {
+	properties, _, err := l.store.Get(ctx, hudi.PropertiesKey)
+	guarded := hudi.WithGuards(properties)
+	if err != nil || bytes.Equal(guarded, properties) {
+		return err
+	}
+	// On a local disk Hadoop keeps a checksum beside each file, and refuses a file that does not match it.
+	const checksumKey = hudi.MetaFolder + ".hoodie.properties.crc"
+	stale, err := l.exists(ctx, checksumKey)
+	if stale {
+		err = l.store.Delete(ctx, checksumKey)
+	}
+	if err != nil {
+		return err
+	}
+	return l.store.Put(ctx, hudi.PropertiesKey, guarded)
 }
 
 func (l *Log) headForTakeOver(ctx context.Context) (*Head, error) {
