@@ -48,11 +48,17 @@ func TestPartitionValuesThatHudiCannotKeep(t *testing.T) {
 
 func TestPartitionsOfEveryType(t *testing.T) {
 	t.Parallel()
-	p := onMinIO(t)
-	p.load(t, "typed.csv", "ts,n,ok,id\n2025-03-01T23:30:00-02:00,-5,true,1\n2024-12-31T08:15:00Z,7,false,2\n",
-		"--partition-by", "day=date(ts), hr=hour(ts), n, ok, ts")
-	p.holds(t, tableOf(t,
+	const input = "ts,n,ok,id\n2025-03-01T23:30:00-02:00,-5,true,1\n2024-12-31T08:15:00Z,7,false,2\n"
+	want := tableOf(t,
 		types{"ts": "timestamp", "n": "bigint", "ok": "boolean", "id": "bigint", "day": "date", "hr": "int"},
 		`{"id":1,"ts":"2025-03-02 01:30:00","n":-5,"ok":true,"day":"2025-03-02","hr":1}
-		{"id":2,"ts":"2024-12-31 08:15:00","n":7,"ok":false,"day":"2024-12-31","hr":8}`))
+		{"id":2,"ts":"2024-12-31 08:15:00","n":7,"ok":false,"day":"2024-12-31","hr":8}`)
+	p := onMinIO(t)
+	p.load(t, "typed.csv", input, "--partition-by", "day=date(ts), hr=hour(ts), n, ok")
+	p.holds(t, want)
+
+	// Trino's connector divides a timestamp in a folder's name by 1,000, whoever wrote it.
+	p = onMinIO(t)
+	p.load(t, "typed.csv", input, "--partition-by", "day=date(ts), hr=hour(ts), n, ok, ts")
+	p.holds(t, want, byIngest, byOldSpark, byNewSpark, byHudiRS)
 }

@@ -65,7 +65,8 @@ var agreed = slices.Concat(agreedConditions, []string{
 	"n + i", "n - i", "n * n", "-n", "n // i", "n % 7", "i * 2 + 1", "x + i", "x * m", "x - 0.1", "-x", "-m", "i / 4", "m / 8",
 	"m + 1", "m - w", "m * m", "m * i", "w + w", "w * 2", "m * 1.005", "m % 0.3", "1.10 + 2.205",
 	"abs(n)", "abs(m)", "abs(x)", "sign(m)", "round(m)", "round(m, 1)", "round(w, 0)", "round(i * 15, -1)", "round(x, 2)", "trunc(m)", "floor(m)",
-	"ceil(m)", "floor(x)", "ceil(w)", "sqrt(abs(i))", "power(i, 2)", "ln(abs(i) + 1)", "isnan(x)",
+	"ceil(m)", "floor(x)", "ceil(w)", "sqrt(abs(i))", "power(i, 2)", "isnan(x)",
+	"round(ln(abs(i) + 1), 12)", // Go and C round a logarithm's last bit differently
 	"CAST(m AS int)", "CAST(w AS decimal(9,1))", "CAST(n AS int)", "n::string", "m::string", "d::string", "TRY_CAST(s AS bigint)",
 	"CAST(ts AS date)", "CAST(m AS double)", "CAST(b AS int)",
 	"coalesce(i, n, 0)", "coalesce(s, p)", "coalesce(m, i)", "coalesce(l, l)", "nullif(i, 0)", "nullif(s, 'a')", "if(b, s, 'no')",

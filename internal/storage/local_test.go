@@ -109,7 +109,9 @@ func TestListingFollowsLinks(t *testing.T) {
 
 func TestManyUploadsNeedFewDescriptors(t *testing.T) {
 	store := open(t, t.TempDir(), storage.Options{})
-	limit(t, unix.RLIMIT_NOFILE, 160)
+	held, err := os.ReadDir("/dev/fd") // by other tests' connections
+	check(t, err)
+	limit(t, unix.RLIMIT_NOFILE, uint64(len(held))+100)
 	uploads := make([]storage.Upload, 300)
 	for i := range uploads {
 		var err error
