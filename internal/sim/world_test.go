@@ -36,7 +36,7 @@ type world struct {
 	lockHolder *process // the last to have taken it
 	failure    error
 
-	mu      sync.Mutex // guards arrived
+	mu      sync.Mutex // guards arrived and crashed, which a goroutine woken by its own timer uses
 	arrived []*step
 }
 
@@ -83,11 +83,12 @@ func (w *world) check(err error) {
 
 // park hands a goroutine's next step to the world, and waits for its turn.
 func (w *world) park(s *step) error {
-	if s.process.crashed {
-		return errCrashed
-	}
 	s.reply = make(chan error, 1)
 	w.mu.Lock()
+	if s.process.crashed {
+		w.mu.Unlock()
+		return errCrashed
+	}
 	w.arrived = append(w.arrived, s)
 	w.mu.Unlock()
 	return <-s.reply
@@ -128,6 +129,8 @@ func (w *world) run() {
 
 // admit schedules the new steps. Goroutines that one step started arrive in any order, so they are sorted first.
 func (w *world) admit() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	slices.SortFunc(w.arrived, func(a, b *step) int {
 		return cmp.Or(cmp.Compare(a.process.name, b.process.name), cmp.Compare(a.request.Op, b.request.Op), cmp.Compare(a.request.Key, b.request.Key), cmp.Compare(a.sleep, b.sleep))
 	})
@@ -190,7 +193,9 @@ func (w *world) land(s *step, note string) error {
 // crash ends a process at once. Its goroutines unwind without touching anything, but what it has sent may still land.
 func (w *world) crash(p *process) {
 	w.trace("%-9s crashes", p.name)
+	w.mu.Lock()
 	p.crashed = true
+	w.mu.Unlock()
 	p.cancel()
 	var parked []*step
 	w.queue = slices.DeleteFunc(w.queue, func(s *step) bool {
