@@ -1,9 +1,10 @@
 """How each program does a job. All write Snappy Parquet, and have it on disk before the clock stops."""
 
 import json
+import os
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ class Job:
     pipeline: str  # the name of a file in pipelines/, and of the peers' queries that equal it
     partition_by: str | None
     key: str | None  # columns; rows with these keys are replaced if the target exists
+    null: str | None  # the input's text for null
 
     @property
     def glob(self) -> str:
@@ -40,12 +42,30 @@ class Contender:
     ours: bool = False
     # The live files of a table. Without it, every Parquet file under the target counts.
     files: Callable[[Job], list[str]] | None = None
+    # Makes the table that a case starts from. Without it, run does.
+    prepare: Callable[[Job], object] | None = None
+
+
+def load_command(job: Job) -> list[str | Path]:
+    flags = {"--compression": "snappy", "--partition-by": job.partition_by, "--key": job.key, "--null": job.null}
+    given = [f"{flag}={value}" for flag, value in flags.items() if value]
+    return [job.binaries / "ingest", "load", job.glob, job.target, *given]
 
 
 def ingest_load(job: Job) -> Cost:
-    flags = {"--compression": "snappy", "--partition-by": job.partition_by, "--key": job.key}
-    given = [f"{flag}={value}" for flag, value in flags.items() if value]
-    return time_command([job.binaries / "ingest", "load", job.glob, job.target, *given])
+    return time_command(load_command(job))
+
+
+def ingest_on_one_core(job: Job) -> Cost:
+    return time_command(["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *load_command(job)])
+
+
+def ingest_append_each(job: Job) -> None:
+    time_command([*load_command(job), "--commit-every=1B", "--services=off"])
+
+
+def ingest_cluster(job: Job) -> Cost:
+    return time_command([job.binaries / "ingest", "services", job.target, "--once"])
 
 
 def hudi_files(job: Job) -> list[str]:
@@ -78,7 +98,8 @@ def quoted(text: object) -> str:
 
 
 def copy_statement(job: Job) -> str:
-    query = QUERIES[job.pipeline].format(source=quoted(job.glob), lookup=quoted(job.lookup))
+    source = f"read_csv({quoted(job.glob)}, nullstr = {quoted(job.null)})" if job.null else quoted(job.glob)
+    query = QUERIES[job.pipeline].format(source=source, lookup=quoted(job.lookup))
     if job.partition_by:
         options = f"PARTITION_BY ({job.partition_by}), WRITE_PARTITION_COLUMNS true"
         return f"COPY ({query}) TO {quoted(job.target)} (FORMAT parquet, COMPRESSION snappy, {options})"
@@ -91,8 +112,9 @@ def durably(job: Job, write: Callable[[], object]) -> Cost:
             Path(job.target).mkdir(exist_ok=True)
         write()
         if job.local:
-            fsync_tree(Path(job.target))
+            fsync_tree(Path(job.target), synced)
 
+    synced = {path for path in Path(job.target).rglob("*") if path.is_file()}
     return time_call(work)
 
 
@@ -123,7 +145,8 @@ def polars_scan(job: Job) -> Any:
     if job.source.suffix == ".parquet":
         return pl.scan_parquet(job.glob)
     sample = next(job.source.iterdir()) if job.source.is_dir() else job.source
-    return pl.scan_csv(job.glob, schema=pl.scan_csv(sample, try_parse_dates=True).collect_schema())
+    schema = pl.scan_csv(sample, try_parse_dates=True, null_values=job.null).collect_schema()
+    return pl.scan_csv(job.glob, schema=schema, null_values=job.null)
 
 
 def polars_query(job: Job) -> Any:
@@ -169,6 +192,21 @@ def delta_write(job: Job) -> Cost:
     return durably(job, merge)
 
 
+def delta_append_each(job: Job) -> None:
+    from deltalake import write_deltalake
+
+    for source in sorted(job.source.iterdir()):
+        rows = polars_scan(replace(job, source=source)).collect()
+        write_deltalake(job.target, rows, partition_by=job.partition_by, mode="append")
+
+
+def delta_optimize(job: Job) -> Cost:
+    from deltalake import DeltaTable, WriterProperties
+
+    snappy = WriterProperties(compression="SNAPPY")
+    return durably(job, lambda: DeltaTable(job.target).optimize.compact(writer_properties=snappy))
+
+
 def delta_files(job: Job) -> list[str]:
     from deltalake import DeltaTable
 
@@ -186,10 +224,15 @@ def spark_write(job: Job) -> Cost:
 
 
 LOAD = Contender("ingest", ingest_load, ours=True, files=hudi_files)
+ONE_CORE = Contender("ingest on one core", ingest_on_one_core, ours=True, files=hudi_files)
+CLUSTER = replace(LOAD, run=ingest_cluster, prepare=ingest_append_each)
 RUN = Contender("ingest run", ingest_run, ours=True, files=hudi_files)
 API = Contender("ingest Go API", ingest_api, ours=True, files=hudi_files)
 POLARS = Contender("Polars", lambda job: in_child(polars_sink, job))
 DUCKDB = Contender("DuckDB", lambda job: in_child(duckdb_copy, job))
 DUCKDB_CLI = Contender("DuckDB CLI", duckdb_command)
 DELTA = Contender("delta-rs", lambda job: in_child(delta_write, job), files=lambda job: in_child(delta_files, job))
+OPTIMIZE = replace(
+    DELTA, run=lambda job: in_child(delta_optimize, job), prepare=lambda job: in_child(delta_append_each, job)
+)
 SPARK = Contender("Spark with Hudi", spark_write, files=hudi_files)

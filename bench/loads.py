@@ -9,8 +9,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import inputs
-from contenders import API, DELTA, DUCKDB, DUCKDB_CLI, LOAD, POLARS, RUN, SPARK, Contender, Job
-from measure import Cost, in_child
+from contenders import (
+    API,
+    CLUSTER,
+    DELTA,
+    DUCKDB,
+    DUCKDB_CLI,
+    LOAD,
+    ONE_CORE,
+    OPTIMIZE,
+    POLARS,
+    RUN,
+    SPARK,
+    Contender,
+    Job,
+)
+from measure import Cost, in_child, time_call
 from store import filesystem
 
 
@@ -23,17 +37,19 @@ class Case:
     pipeline: str = "load"
     lookup: str | None = None
     partition_by: str | None = None
-    upsert_into: str | None = None  # an input that each program loads first, off the clock
+    key: str | None = None
+    null: str | None = None
+    stored: str | None = None  # an input that each program loads first, off the clock
     on_minio: bool = False
     checksum: str = "l_orderkey"  # an integer column of the output
 
 
 def upsert(percent: int, goal: float, peer: Contender) -> Case:
     title, changes = f"Upsert {percent}% of lineitem", f"changes-{percent}.csv"
-    return Case(title, changes, goal, (LOAD, peer), upsert_into="lineitem.csv", checksum="l_quantity")
+    key = "l_orderkey,l_linenumber"
+    return Case(title, changes, goal, (LOAD, peer), key=key, stored="lineitem.csv", checksum="l_quantity")
 
 
-LINEITEM_KEY = "l_orderkey,l_linenumber"
 PIPELINE = (RUN, POLARS, DUCKDB)
 CASES = {
     "csv": Case("CSV, lineitem SF1", "lineitem.csv", 3.5),
@@ -56,6 +72,14 @@ CASES = {
     "partitions-2526": Case("2,526 partitions", "lineitem.csv", 5, partition_by="l_shipdate"),
     "minio": Case("CSV into MinIO", "lineitem.csv", 2, (LOAD, POLARS, DELTA), on_minio=True),
     "tiny": Case("100 rows, process start to commit", "tiny.csv", 2, (LOAD, DUCKDB_CLI)),
+    "cluster": Case(
+        "Clustering 2,000 files", "batches.csv", 2, (CLUSTER, OPTIMIZE), partition_by="bucket", stored="batches.csv"
+    ),
+    "cores": Case("All cores against one", "lineitem.csv", 1.8, (LOAD, ONE_CORE)),
+    "csv-10x": Case("CSV, ten times the input", "lineitem-10x.csv", 3.5, (LOAD, POLARS)),
+    "flights": Case("Real flights, 31 MB", "flights.csv", 2, null="NA", checksum="distance"),
+    "orders": Case("TPC-H orders, CSV", "orders.csv", 2, checksum="o_orderkey"),
+    "customers": Case("TPC-H customers, JSON Lines", "customer.jsonl", 2, checksum="c_custkey"),
     "upsert-1": upsert(1, 2, DELTA),
     "upsert-20": upsert(20, 2, DELTA),
     "spark-csv": Case("CSV, lineitem SF1", "lineitem.csv", 10, (LOAD, SPARK)),
@@ -70,6 +94,7 @@ class Output:
     checksum: int
     files: int
     size: int
+    scan: float | None  # seconds that DuckDB takes to read every value
 
 
 @dataclass(frozen=True)
@@ -92,7 +117,15 @@ def inspect_output(target: str, files: list[str] | None, checksum: str) -> Outpu
     else:
         infos = fs.get_file_info([name.removeprefix("s3://") for name in files])
     column = ds.dataset([info.path for info in infos], filesystem=fs).to_table(columns=[checksum])[checksum]
-    return Output(len(column), int(pc.sum(column).as_py()), len(infos), sum(info.size for info in infos))
+    scan = None if target.startswith("s3://") else time_scan([info.path for info in infos])
+    return Output(len(column), int(pc.sum(column).as_py()), len(infos), sum(info.size for info in infos), scan)
+
+
+def time_scan(files: list[str]) -> float:
+    import duckdb
+
+    query = "SELECT max(hash(COLUMNS(lambda name: name NOT LIKE '_hoodie_%'))) FROM read_parquet(?)"
+    return min(time_call(lambda: duckdb.execute(query, [files]).fetchall()).wall for _ in range(3))
 
 
 def remove(target: str) -> None:
@@ -104,18 +137,17 @@ def run(case: Case, runs: int, binaries: Path, data: Path, lake: str) -> list[Re
     """Runs the contenders in turn, `runs` times over, and checks the outputs of the first round."""
     source = inputs.ensure(data, case.source)
     lookup = inputs.ensure(data, case.lookup) if case.lookup else None
-    key = LINEITEM_KEY if case.upsert_into else None
-    job = Job(binaries, source, lookup, f"{lake}/table", case.pipeline, case.partition_by, key)
-    if case.upsert_into:
+    job = Job(binaries, source, lookup, f"{lake}/table", case.pipeline, case.partition_by, case.key, case.null)
+    if case.stored:
         for contender in case.contenders:
-            contender.run(replace(job, source=inputs.ensure(data, case.upsert_into)))
+            (contender.prepare or contender.run)(replace(job, source=inputs.ensure(data, case.stored)))
             Path(job.target).rename(Path(lake, contender.name))
 
     costs: dict[str, list[Cost]] = {contender.name: [] for contender in case.contenders}
     outputs: dict[str, Output] = {}
     for _ in range(runs):
         for contender in case.contenders:
-            if case.upsert_into:
+            if case.stored:
                 shutil.copytree(Path(lake, contender.name), job.target)
             warm(source)
             os.sync()  # no program's fsync should pay for what came before

@@ -30,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--data", type=Path, default=Path.home() / ".cache/ingest-bench", help="where inputs are kept and outputs go"
     )
+    parser.add_argument("--chart", type=Path, help="also draw the ratios in this SVG file")
     arguments = parser.parse_args()
     arguments.cases = list(dict.fromkeys(case for name in arguments.cases for case in GROUPS.get(name, [name])))
     if unknown := [name for name in arguments.cases if name not in CASES]:
@@ -76,6 +77,8 @@ def main() -> int:
     print(report.setting())
     if compared := {name: result for name, result in results.items() if len(result) > 1}:
         print(report.ratios(compared))
+        if arguments.chart:
+            arguments.chart.write_text(report.chart(compared))
     if results:
         print(report.details(results))
     if rates:

@@ -9,7 +9,7 @@ import re
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,9 +58,9 @@ def peak_rss(pid: int) -> int:
     return int(re.findall(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[0]) * 1024
 
 
-def fsync_tree(folder: Path) -> None:
+def fsync_tree(folder: Path, synced: Set[Path] = frozenset()) -> None:
     """Makes a peer's output as durable as a commit of ours."""
-    for path in [*folder.rglob("*"), folder, folder.parent]:
+    for path in [*(path for path in folder.rglob("*") if path not in synced), folder, folder.parent]:
         descriptor = os.open(path, os.O_RDONLY)
         os.fsync(descriptor)
         os.close(descriptor)

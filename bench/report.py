@@ -1,5 +1,6 @@
 """Prints results as the Markdown of docs/performance.md."""
 
+import html
 import math
 import os
 import re
@@ -33,15 +34,46 @@ def goal(wanted: float, measured: float) -> str:
     return f"{wanted:g}x" + ("" if measured >= wanted else " (not met)")
 
 
+def fastest(results: Iterable[Result]) -> Result:
+    return min(results, key=lambda result: result.cost.wall)
+
+
 def ratios(results: dict[str, list[Result]]) -> str:
     rows = []
     for name, (ours, *others) in results.items():
-        case, best = CASES[name], min(others, key=lambda result: result.cost.wall)
+        case, best = CASES[name], fastest(others)
         speed, cpu = best.cost.wall / ours.cost.wall, best.cost.cpu / ours.cost.cpu
         rows.append(
             [f"`{name}`", case.title, best.contender, f"**{speed:.2f}x**", f"{cpu:.2f}x", goal(case.goal, speed)]
         )
     return table(["case", "work", "fastest other", "by wall time", "by CPU time", "goal"], rows, 3)
+
+
+def chart(results: dict[str, list[Result]]) -> str:
+    """Draws each ratio as a bar and each goal as a tick, in SVG."""
+    left, unit, longest, row = 250, 70, 6, 20
+    shapes = []
+    for number, (name, (ours, *others)) in enumerate(results.items()):
+        case, y = CASES[name], 30 + number * row
+        speed = fastest(others).cost.wall / ours.cost.wall
+        width, tick = min(speed, longest) * unit, left + min(case.goal, longest) * unit
+        colour = "#2a7ab0" if speed >= case.goal else "#d9902f"
+        shapes += [
+            f'<text x="{left - 8}" y="{y + 12}" text-anchor="end">{html.escape(case.title)}</text>',
+            f'<rect x="{left}" y="{y}" width="{width:.0f}" height="15" fill="{colour}"/>',
+            f'<path d="M{tick:.0f} {y - 1}v17" stroke="black" stroke-width="2"/>',
+            f'<text x="{max(left + width, tick) + 6:.0f}" y="{y + 12}">{speed:.1f}x</text>',
+        ]
+    size = f'width="{left + longest * unit + 60}" height="{40 + len(results) * row}"'
+    return "\n".join(
+        [
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">',
+            f'<rect {size} fill="white"/>',
+            f'<text x="{left}" y="18">Times as fast as the fastest other program; a tick marks the goal</text>',
+            *shapes,
+            "</svg>\n",
+        ]
+    )
 
 
 def details(results: dict[str, list[Result]]) -> str:
@@ -55,12 +87,12 @@ def details(results: dict[str, list[Result]]) -> str:
             megabytes(result.cost.rss),
             megabytes(result.output.size),
             f"{result.output.files:,}",
-            f"{result.output.rows:,}",
+            f"{result.output.scan:.3f}" if result.output.scan else "",
         ]
         for name, case_results in results.items()
         for result in case_results
     )
-    header = ["case", "program", "wall s", "spread", "CPU s", "peak RSS MB", "output MB", "files", "rows"]
+    header = ["case", "program", "wall s", "spread", "CPU s", "peak RSS MB", "output MB", "files", "scan s"]
     return table(header, rows, 2)
 
 
