@@ -51,7 +51,7 @@ func ParseProperties(data []byte) (Properties, error) {
 
 		PartitionFields:       fieldList(get("table.partition.fields", "")),
 		KeyFields:             fieldList(get("table.recordkey.fields", "")),
-		OrderingField:         get("table.precombine.field", ""),
+		OrderingField:         get("table.ordering.fields", get("table.precombine.field", "")), // its name since Hudi 1.1, in version 6 too
 		HiveStyle:             file.GetBool("hoodie.datasource.write.hive_style_partitioning", false),
 		URLEncode:             file.GetBool("hoodie.datasource.write.partitionpath.urlencode", false),
 		MetaFields:            file.GetBool("hoodie.populate.meta.fields", true),
