@@ -159,7 +159,7 @@ def batches(path: Path) -> None:
     for number in range(16):
         query = f"SELECT *, l_partkey % 125 AS bucket FROM lineitem LIMIT 125000 OFFSET {number * 125_000}"
         part = path.with_name(f"{path.name}-{number}")
-        derive(query, "csv", part)
+        in_child(derive, query, "csv", part)
         part.rename(path / f"{number:02}.csv")
 
 
