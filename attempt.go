@@ -36,10 +36,11 @@ type attempt struct {
 	mu         sync.Mutex
 	takenBytes int64
 	takenFiles int
+	refused    refusedError
 }
 
 func (r *run) newAttempt() *attempt {
-	a := &attempt{run: r, feeds: map[string]*feed{}, started: time.Now()}
+	a := &attempt{run: r, feeds: map[string]*feed{}, started: time.Now(), refused: refusedError{}}
 	needed := map[string]bool{}
 	for _, sink := range r.dueSinks() {
 		needed[sink] = true
@@ -92,6 +93,9 @@ func (a *attempt) execute(ctx context.Context) (err error) {
 	}
 	if err := prepared.Run(ctx); err != nil {
 		return err
+	}
+	if len(a.refused) > 0 {
+		return a.refused
 	}
 	if err := a.quarantine.checkLimits(); err != nil {
 		return err
@@ -190,6 +194,9 @@ func (a *attempt) end(ctx context.Context, committed bool) {
 	}
 	a.quarantine.close()
 	for _, f := range a.feeds {
+		if committed {
+			f.countRows()
+		}
 		f.requeue()
 	}
 	a.progress.endAttempt(committed)

@@ -35,6 +35,9 @@ type feed struct {
 
 func (a *attempt) newFeed(in *input) *feed {
 	f := &feed{input: in, attempt: a, readsAll: a.checking || a.readsAll(in), waiting: in.queue, groupFiles: 1}
+	if in.window != nil && !in.window.Shared {
+		f.groupFiles = maxClaimedFiles
+	}
 	if f.readsAll {
 		f.waiting, in.busy = in.files, nil
 	}
@@ -53,7 +56,7 @@ func (f *feed) prepare(ctx context.Context, env *pipeline.Env, inputs []*arrow.S
 	format.Reject = env.Reject
 	return source.Reading{
 		Format: format, Schema: used, IgnoreUnknown: pruned, Next: f.next, MayWiden: f.mayWiden,
-		Advance: f.attempt.progress.advance, Done: f.done,
+		Advance: f.attempt.progress.advance, Done: f.done, Refuse: f.attempt.refuse,
 	}.Plan(), nil
 }
 
@@ -144,6 +147,17 @@ func (f *feed) done(file *source.File, tally source.Tally) {
 		if w.takes(&file.Origin) {
 			w.noteMissing(&file.Origin, tally.Missing)
 		}
+	}
+}
+
+// countRows tells the parts of a window what a commit took of them.
+func (f *feed) countRows() {
+	if f.lastRead = f.reading; f.window == nil {
+		return
+	}
+	for _, file := range f.taken {
+		part, read := f.window.partOf[file], f.attempt.quarantine.files[&file.Origin]
+		part.Rows, part.Rejected = part.Rows+read.rows-read.bad, part.Rejected+read.bad
 	}
 }
 

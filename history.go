@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"ingest/commitlog"
 	"ingest/commitlog/hudi"
 )
 
@@ -41,20 +42,7 @@ func (t *Table) Log(ctx context.Context) iter.Seq2[LogEntry, error] {
 			return
 		}
 		for _, e := range history {
-			entry := LogEntry{
-				Instant: e.Instant, Action: e.Action, Operation: e.Operation, Archived: e.Archived,
-				Writer: processName(e.Writer), Rows: e.Rows, RejectedRows: e.Rejected, Files: len(e.Files), Bytes: e.Bytes,
-				DeletedFiles: e.Deleted, Sources: []string{},
-			}
-			if e.Edit != "" {
-				entry.Operation, entry.Rows = strings.ToUpper(string(e.Edit)), e.Counts.Inserted+e.Counts.Updated
-				entry.UpdatedRows, entry.DeletedRows = e.Counts.Updated, e.Counts.Deleted
-			}
-			for _, ids := range e.Replaced {
-				entry.ReplacedFiles += len(ids)
-			}
-			// Hudi also has instants that are no times, such as that of a bootstrap.
-			entry.Time, _ = hudi.InstantTime(e.Instant)
+			entry := newLogEntry(e)
 			sources, err := t.log.Sources(ctx, e)
 			for _, source := range sources {
 				entry.Sources = append(entry.Sources, source.Name)
@@ -64,4 +52,23 @@ func (t *Table) Log(ctx context.Context) iter.Seq2[LogEntry, error] {
 			}
 		}
 	}
+}
+
+// newLogEntry leaves Sources empty, as they may take a request.
+func newLogEntry(e commitlog.Entry) LogEntry {
+	entry := LogEntry{
+		Instant: e.Instant, Action: e.Action, Operation: e.Operation, Archived: e.Archived,
+		Writer: processName(e.Writer), Rows: e.Rows, RejectedRows: e.Rejected, Files: len(e.Files), Bytes: e.Bytes,
+		DeletedFiles: e.Deleted, Sources: []string{},
+	}
+	if e.Edit != "" {
+		entry.Operation, entry.Rows = strings.ToUpper(string(e.Edit)), e.Counts.Inserted+e.Counts.Updated
+		entry.UpdatedRows, entry.DeletedRows = e.Counts.Updated, e.Counts.Deleted
+	}
+	for _, ids := range e.Replaced {
+		entry.ReplacedFiles += len(ids)
+	}
+	// Hudi also has instants that are no times, such as that of a bootstrap.
+	entry.Time, _ = hudi.InstantTime(e.Instant)
+	return entry
 }

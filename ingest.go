@@ -37,12 +37,15 @@ type Options struct {
 	KMSKey string
 	// Logger gets warnings and notices; nil means slog.Default.
 	Logger *slog.Logger
+	// Events, if set, is told what loads do.
+	Events *Events
 }
 
 func (o Options) withDefaults() (Options, error) {
 	o.Memory = cmp.Or(o.Memory, DefaultMemory)
 	o.SourceProfile = cmp.Or(o.SourceProfile, o.Profile)
 	o.Logger = cmp.Or(o.Logger, slog.Default())
+	o.Events = o.Events.withDefaults()
 	if o.Memory < MinMemory {
 		return o, optionErrorf("--memory must be at least %d MiB, not %d bytes", MinMemory>>20, o.Memory)
 	}

@@ -27,6 +27,10 @@ type input struct {
 	// matched holds all files, and files those that are not empty.
 	matched, files []*source.File
 	columns        *source.Columns
+	// window is set if the files are those of an endless source.
+	window *windowInput
+	// lastRead holds the columns as the last commit read them.
+	lastRead *arrow.Schema
 
 	// tables take its files one by one.
 	tables []*target
@@ -40,28 +44,18 @@ type input struct {
 }
 
 func (r *run) newInput(ctx context.Context, step string, op *readFiles) (in *input, err error) {
-	in = &input{step: step}
+	in = &input{step: step, window: op.window}
 	if in.format, err = op.formatOptions(); err != nil {
 		return nil, err
 	}
 	if in.badRows, err = op.badRowLimit(); err != nil {
 		return nil, err
 	}
-	if len(op.Paths) == 0 {
-		return nil, optionErrorf("no file to read was named")
-	}
 	in.format.Budget = r.opts.Engine.Budget
 	in.columns = source.NewColumns(in.format)
-	in.matched, err = source.Find(ctx, op.Paths, source.FindOptions{
-		Storage:    storage.Options{Profile: r.opts.SourceProfile},
-		Stdin:      r.opts.Stdin,
-		Spill:      r.opts.Engine.Spill,
-		AllowEmpty: op.AllowEmpty,
-	})
-	if err != nil {
+	if in.matched, err = r.findFiles(ctx, op); err != nil {
 		return nil, err
 	}
-	r.spooled = append(r.spooled, in.matched...)
 	in.files = slices.DeleteFunc(slices.Clone(in.matched), func(f *source.File) bool { return f.Size == 0 })
 	if len(in.files) == 0 && !op.AllowEmpty {
 		return nil, fmt.Errorf("%s is empty; pass --allow-empty if that may happen", in.matched[0].Origin.Name)
@@ -69,7 +63,31 @@ func (r *run) newInput(ctx context.Context, step string, op *readFiles) (in *inp
 	return in, nil
 }
 
+func (r *run) findFiles(ctx context.Context, op *readFiles) (files []*source.File, err error) {
+	if op.window != nil {
+		for _, part := range op.window.parts {
+			files = append(files, part.Files...)
+		}
+		return files, nil
+	} else if len(op.Paths) == 0 {
+		return nil, optionErrorf("no file to read was named")
+	} else if err := op.checkStreamOptions(); err != nil {
+		return nil, err
+	}
+	files, err = source.Find(ctx, op.Paths, source.FindOptions{
+		Storage:    storage.Options{Profile: r.opts.SourceProfile},
+		Stdin:      r.opts.Stdin,
+		Spill:      r.opts.Engine.Spill,
+		AllowEmpty: op.AllowEmpty,
+	})
+	r.spooled = append(r.spooled, files...)
+	return files, err
+}
+
 func (o InputOptions) formatOptions() (opts format.Options, err error) {
+	if o.Format == formatDebezium {
+		o.Format = "jsonl"
+	}
 	opts = format.Options{
 		Format: o.Format, Delimiter: o.Delimiter, Encoding: o.Encoding, NoHeader: o.NoHeader, NoQuotes: o.NoQuotes,
 		SkipLines: o.SkipLines, Null: o.Null, DecimalMark: o.DecimalMark, MaxExpansion: o.MaxExpansion,
@@ -99,7 +117,10 @@ func (in *input) lacked(file *source.File) bool {
 // schema returns the columns to read the files as. known holds those whose types a table has settled.
 func (in *input) schema(ctx context.Context, known *arrow.Schema, readsAll bool) (*arrow.Schema, error) {
 	if in.only != nil && known != nil {
-		return in.columns.Schema(in.withDeclared(known)), nil
+		return in.columns.Schema(in.withDeclared(in.withStated(known))), nil
+	}
+	if known = in.withStated(known); in.window != nil {
+		known = withMore(known, in.window.remembered)
 	}
 	files := in.files
 	if !readsAll && len(in.queue) > 0 {
@@ -110,6 +131,21 @@ func (in *input) schema(ctx context.Context, known *arrow.Schema, readsAll bool)
 	}
 	columns := in.columns.Schema(in.withDeclared(known))
 	return columns, in.checkDeclared(columns)
+}
+
+// withStated adds the columns whose types an endless source states.
+func (in *input) withStated(known *arrow.Schema) *arrow.Schema {
+	if in.window == nil || in.window.Empty {
+		return known
+	}
+	return withMore(known, in.window.Stated)
+}
+
+func withMore(columns, more *arrow.Schema) *arrow.Schema {
+	if columns == nil || more == nil {
+		return cmp.Or(columns, more)
+	}
+	return schema.Evolve(columns, more)
 }
 
 // withDeclared lets --schema, not the table, say how a column's text is read.

@@ -3,6 +3,7 @@ package ingest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -25,11 +26,14 @@ const (
 	changed                   // it differs from what was loaded, and the user has not said what to do
 	skipped                   // nothing: it was there, or is empty
 	committed                 // nothing: this run loaded it
+	stale                     // nothing: it is a span that does not start where the table stands
 )
 
 // entry is one input as one table knows it.
 type entry struct {
 	file *source.File // nil for input that is no file
+	// part is set for a span of a log, which has one entry for all its files.
+	part *source.Part
 	// key is empty for input that loads every time.
 	key      string
 	steps    uint64
@@ -37,6 +41,26 @@ type entry struct {
 	standing standing
 	// replaces means that the rows of its earlier loads are to go.
 	replaces bool
+	// commit is the instant that took it.
+	commit string
+}
+
+// positionOf reads the progress of a log's partition.
+func positionOf(p commitlog.Progress) source.Position {
+	if p.Reopened {
+		return source.Position{}
+	}
+	return source.Position{Log: p.Digest, Next: p.Size}
+}
+
+func (e *entry) judgeSpan() standing {
+	switch at := positionOf(e.loaded); {
+	case at == e.part.Span.From:
+		return wanted
+	case e.part.Span.Within(at):
+		return skipped
+	}
+	return stale
 }
 
 // entryKey is the name under which a table remembers an input.
@@ -50,6 +74,13 @@ func entryKey(id, path string) string {
 	return fmt.Sprintf("id=%q %s", id, path)
 }
 
+func (e *entry) files() []*source.File {
+	if e.part != nil {
+		return e.part.Files
+	}
+	return []*source.File{e.file}
+}
+
 func (e *entry) open() bool { return e.standing == wanted || e.standing == accepted }
 
 // isLoaded is false again once an undo or a restore has taken the rows back.
@@ -57,6 +88,8 @@ func (e *entry) isLoaded() bool { return e.loaded.Seq > 0 && !e.loaded.Reopened 
 
 func (e *entry) name() string {
 	switch {
+	case e.part != nil:
+		return e.part.Span.String()
 	case e.file == nil:
 		return cmp.Or(e.key, "rows with no file")
 	case e.file.Origin.Key == "":
@@ -80,7 +113,9 @@ func (e *entry) advance(ctx context.Context) (record commitlog.Source, err error
 		return record, nil
 	}
 	record.Progress = commitlog.Progress{Seq: e.loaded.Seq + 1, Steps: e.steps}
-	if e.file != nil {
+	if e.part != nil {
+		record.Progress.Size, record.Progress.Digest = e.part.Span.To.Next, e.part.Span.To.Log
+	} else if e.file != nil {
 		record.Progress.Size, record.Progress.Stamp = e.file.Size, e.stamp()
 		record.Progress.Digest, err = e.file.Digest(ctx)
 	}
@@ -95,6 +130,8 @@ func judge(ctx context.Context, entries []*entry, again func(*entry) bool) error
 	for _, e := range entries {
 		e.replaces = false
 		switch isNew := !e.isLoaded() || again(e); {
+		case e.part != nil:
+			e.standing = e.judgeSpan()
 		case isNew && e.file != nil && e.file.Size == 0:
 			// An empty file is not remembered: its writer may have only just created it.
 			e.standing = skipped
@@ -132,6 +169,8 @@ func (e *entry) resolve(onChanged string) {
 	}
 }
 
+var errChanged = errors.New("--on-changed replace swaps its earlier rows for these, --on-changed skip keeps the earlier ones, and --again loads it as if it were new")
+
 // checkUnchanged fails if any of the entries has changed since it was loaded.
 func checkUnchanged(entries []*entry) error {
 	all := slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return e.standing != changed })
@@ -146,6 +185,5 @@ func checkUnchanged(entries []*entry) error {
 	if first.loaded.Steps != first.steps {
 		how = "was loaded before, through another filter or other steps"
 	}
-	return fmt.Errorf("%s%s %s; --on-changed replace swaps its earlier rows for these, --on-changed skip keeps the earlier ones, and --again loads it as if it were new",
-		first.file.Origin.Name, others, how)
+	return fmt.Errorf("%s%s %s; %w", first.file.Origin.Name, others, how, errChanged)
 }

@@ -24,6 +24,8 @@ type LoadOptions struct {
 // Load appends the rows of files, folders, globs, s3:// prefixes or "-" to a table, which it
 // creates if need be. When it returns nil, every file that matched is in the table once,
 // whichever process loaded it. After an error, the result holds the commits that were made.
+//
+// With InputOptions.Watch, or sources of the form kafka://HOST:PORT/TOPIC, it runs until ctx ends.
 func Load(ctx context.Context, sources []string, table string, opts LoadOptions) (TableResult, error) {
 	graph, err := opts.graph(sources, table)
 	if err != nil {

@@ -41,18 +41,21 @@ func PreviewLoad(ctx context.Context, sources []string, table string, opts LoadO
 	if err != nil {
 		return nil, err
 	}
-	r := &run{graph: graph, opts: opts.Run, checking: true}
-	defer r.close(ctx)
-	r.opts.CommitEvery, r.opts.CommitBytes = 0, 0
-	for err = r.open(ctx); err == nil; {
-		r.preview = &Preview{budget: r.opts.Engine.Budget}
-		if err = r.newAttempt().rehearse(ctx); err == nil {
-			return r.preview, nil
+	var preview *Preview
+	opts.Run.CommitEvery, opts.Run.CommitBytes = 0, 0
+	err = withCheckingRun(ctx, graph, opts.Run, func(r *run) (err error) {
+		for err == nil {
+			r.preview = &Preview{budget: r.opts.Engine.Budget}
+			if err = r.newAttempt().rehearse(ctx); err == nil {
+				preview, r.preview.Partial = r.preview, r.preview.Partial || r.window != nil
+				break
+			}
+			r.preview.Release()
+			err = r.recover(ctx, err)
 		}
-		r.preview.Release()
-		err = r.recover(ctx, err)
-	}
-	return nil, withoutStep(err)
+		return err
+	})
+	return preview, withoutStep(err)
 }
 
 func (a *attempt) rehearse(ctx context.Context) error {

@@ -23,12 +23,16 @@ const (
 	// pendingRejectBytes of bad rows are sorted by line before they go to disk.
 	pendingRejectBytes = 4 << 20
 	rejectOverhead     = 200
+	// leastJudgedRecords keeps one bad record of a quiet topic from counting as all of them.
+	leastJudgedRecords = 1000
 )
 
 // RejectedRow is a quarantined row.
 type RejectedRow struct {
 	Source string `json:"source"`
 	Line   int64  `json:"line"`
+	// Offset takes the place of Line for a record of Kafka.
+	Offset *int64 `json:"offset,omitempty"`
 	Column string `json:"column"`
 	Value  string `json:"value"`
 	Reason string `json:"reason"`
@@ -118,7 +122,9 @@ func (a *attempt) reject(bad *batch.BadRowError) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	from := q.files[bad.Origin]
-	if from == nil || from.input.badRows == nil {
+	if from != nil && from.input.badRows == nil && a.refuse(from.file, bad) {
+		return nil
+	} else if from == nil || from.input.badRows == nil {
 		return bad
 	}
 	if from.bad++; from.first == nil || bad.Line < from.first.Line {
@@ -141,7 +147,8 @@ func (a *attempt) reject(bad *batch.BadRowError) error {
 }
 
 func (w *watched) tooMany(count string) error {
-	return fmt.Errorf("%s has %s bad rows, and --max-bad-rows is %s; the first: %w", w.file.Origin.Name, count, w.input.badRows.text, w.first)
+	return &source.FileError{File: w.file,
+		Err: fmt.Errorf("%s has %s bad rows, and --max-bad-rows is %s; the first: %w", w.file.Origin.Name, count, w.input.badRows.text, w.first)}
 }
 
 // flush encodes the pending rows, to the spill file if there is one.
@@ -154,6 +161,9 @@ func (q *quarantine) flush() error {
 			texts[from] = new(bytes.Buffer)
 		}
 		row := RejectedRow{Source: cmp.Or(bad.Origin.Key, bad.Origin.Name), Line: bad.Line, Column: bad.Column, Value: bad.Value, Reason: bad.Reason, Raw: bad.Raw}
+		if bad.Origin.Offsets != nil {
+			row.Line, row.Offset = 0, new(bad.Origin.Offsets.Offset(bad.Line))
+		}
 		if strings.ToValidUTF8(bad.Raw, "") != bad.Raw {
 			row.RawBytes = []byte(bad.Raw)
 		}
@@ -186,7 +196,11 @@ func (q *quarantine) withBadRows() []*watched {
 // checkLimits is called once every row has been read.
 func (q *quarantine) checkLimits() error {
 	for _, from := range q.withBadRows() {
-		if from.input.badRows.exceeded(from.bad, from.rows) {
+		rows := from.rows
+		if from.file.Records {
+			rows = max(rows, leastJudgedRecords)
+		}
+		if from.input.badRows.exceeded(from.bad, rows) {
 			return from.tooMany(fmt.Sprintf("%d of %d", from.bad, from.rows))
 		}
 	}

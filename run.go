@@ -35,6 +35,7 @@ type RunOptions struct {
 	Engine pipeline.Config
 	// CommitEvery and CommitBytes end a commit once it has taken that long, or that much input.
 	// A file is never split. If both are zero, all files that this process takes make one commit.
+	// An endless source has both limits, by default 10 seconds and 512 MiB.
 	CommitEvery time.Duration
 	CommitBytes int64
 	// Stdin is what the path "-" reads; nil means os.Stdin.
@@ -73,7 +74,7 @@ type TableResult struct {
 	// DataFiles and Bytes measure the Parquet files written.
 	DataFiles int64 `json:"data_files"`
 	Bytes     int64 `json:"bytes"`
-	// Commits holds Hudi's instant time of each commit.
+	// Commits holds Hudi's instant time of each commit, or for an endless source of the last 1,000.
 	Commits []string `json:"commits"`
 	// MissingColumns are null in some new rows, because their input lacked them.
 	MissingColumns []string `json:"missing_columns,omitempty"`
@@ -83,26 +84,27 @@ type TableResult struct {
 // commits; each table is atomic by itself, and running again gives each only what it lacks.
 //
 // The graph runs once for each commit, and again if a type must widen or a commit was aborted.
-func Run(ctx context.Context, graph pipeline.Graph, opts RunOptions) (Result, error) {
+// One with an endless source runs until ctx ends, then commits what it has read, and returns nil.
+func Run(ctx context.Context, graph pipeline.Graph, opts RunOptions) (result Result, err error) {
 	observer := observe(graph, &opts)
+	defer func() { result.Steps = observer.end(ctx, err) }()
+	if step := endlessStep(graph); step != "" {
+		return follow(ctx, graph, step, opts)
+	}
 	r := &run{graph: graph, opts: opts}
-	err := r.open(ctx)
-	if err == nil {
+	if err = r.open(ctx); err == nil {
 		err = r.commitAll(ctx)
 	}
-	result := r.close(ctx)
-	result.Steps = observer.end(ctx, err)
-	return result, err
+	return r.close(ctx), err
 }
 
 // Check does what Run does before any row moves, and changes nothing.
 func Check(ctx context.Context, graph pipeline.Graph, opts RunOptions) error {
-	r := &run{graph: graph, opts: opts, checking: true}
-	defer r.close(ctx)
-	if err := r.open(ctx); err != nil {
-		return err
+	err := withCheckingRun(ctx, graph, opts, func(r *run) error { return r.newAttempt().check(ctx) })
+	if errors.Is(err, errNoSample) {
+		return nil
 	}
-	return r.newAttempt().check(ctx)
+	return err
 }
 
 // run is the state that outlives an attempt.
@@ -114,6 +116,8 @@ type run struct {
 	checking bool
 	// preview, if set, gets the rows in place of the table.
 	preview *Preview
+	// window is set if the run is one of many on an endless source.
+	window *windowInput
 
 	inputs  map[string]*input
 	targets []*target
@@ -127,13 +131,17 @@ type run struct {
 
 func (r *run) commitAll(ctx context.Context) error {
 	for len(r.dueSinks()) > 0 {
-		if err := r.awaitBusy(ctx); err != nil {
-			return err
+		var err error
+		switch {
+		case !r.onlyBusyLeft():
+			a := r.newAttempt()
+			err = a.refusal(ctx, r.recover(ctx, a.execute(ctx)))
+		case r.window != nil:
+			return nil
+		default:
+			err = r.awaitBusy(ctx)
 		}
-		if len(r.dueSinks()) == 0 {
-			break
-		}
-		if err := r.recover(ctx, r.newAttempt().execute(ctx)); err != nil {
+		if err != nil {
 			return err
 		}
 	}
@@ -240,19 +248,24 @@ func (r *run) unread(in *input) []*source.File {
 	return slices.Concat(in.queue, in.busy)
 }
 
-// awaitBusy waits, holding no claim, if all that is left is in the hands of other processes.
-// Exit 0 promises that every file is in the table, so the run sees their commits out.
-func (r *run) awaitBusy(ctx context.Context) error {
+// onlyBusyLeft reports whether all that is left is in the hands of other processes.
+func (r *run) onlyBusyLeft() bool {
 	for _, sink := range r.dueSinks() {
 		if t := r.target(sink); t == nil || t.whole || len(t.accepted) > 0 {
-			return nil
+			return false
 		}
 	}
 	for _, in := range r.inputs {
 		if len(in.queue) > 0 {
-			return nil
+			return false
 		}
 	}
+	return true
+}
+
+// awaitBusy waits for them, holding no claim. Exit 0 promises that every file is in the table,
+// so the run sees their commits out.
+func (r *run) awaitBusy(ctx context.Context) error {
 	due := r.target(r.dueSinks()[0])
 	if err := due.table.log.Wait(ctx, keysOf(due.openEntries())); err != nil {
 		return err

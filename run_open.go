@@ -66,7 +66,7 @@ func (r *run) addTarget(ctx context.Context, step string, op *writeTable) error 
 			return fmt.Errorf("step %q writes the same table; join the two streams with a union, and write once", other.step)
 		}
 	}
-	r.targets = append(r.targets, t)
+	t.window, r.targets = r.window, append(r.targets, t)
 	return nil
 }
 

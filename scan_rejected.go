@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -33,7 +34,7 @@ func appendRejected(rows *array.RecordBuilder, row RejectedRow, instant string) 
 		rows.Field(column).(*array.StringBuilder).AppendValues([]string{value}, []bool{known})
 	}
 	text(0, row.Source, true)
-	rows.Field(1).(*array.Int64Builder).AppendValues([]int64{row.Line}, []bool{row.Line > 0})
+	rows.Field(1).(*array.Int64Builder).AppendValues([]int64{*cmp.Or(row.Offset, &row.Line)}, []bool{row.Line > 0 || row.Offset != nil})
 	text(2, row.Column, row.Column != "")
 	text(3, row.Value, row.Column != "")
 	text(4, row.Reason, true)

@@ -16,6 +16,7 @@ type Verification = tablesvc.Verification
 // RunServices makes this process the table's designated writer until ctx ends: it recovers failed
 // writes, clusters, cleans and archives. It tells onRound, which may be nil, of every round.
 func (t *Table) RunServices(ctx context.Context, onRound func(ServicesReport, error)) error {
+	t.opts.Events.Table(t)
 	return t.newService(tablesvc.On, onRound).Run(ctx)
 }
 

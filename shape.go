@@ -9,6 +9,7 @@ import (
 
 	"ingest/internal/batch"
 	"ingest/internal/expr"
+	"ingest/internal/format/debezium"
 	"ingest/internal/schema"
 	"ingest/internal/schema/conform"
 	"ingest/pipeline"
@@ -94,7 +95,8 @@ func (w *writing) bindDeleteWhen(input *arrow.Schema) (*expr.Projection, error) 
 	}
 	var kept expr.List
 	for i, field := range input.Fields() {
-		if w.base == nil || !slices.Contains(condition.Columns(), i) || schema.Find(w.base.Fields(), schema.OriginalName(field)) >= 0 {
+		if w.base == nil && field.Name != debezium.DeletedColumn || !slices.Contains(condition.Columns(), i) ||
+			w.base != nil && schema.Find(w.base.Fields(), schema.OriginalName(field)) >= 0 {
 			kept = append(kept, expr.Item{Expr: expr.Column(field.Name)})
 		}
 	}

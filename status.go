@@ -73,6 +73,18 @@ func (t *Table) Status(ctx context.Context) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	return t.statusAt(ctx, snapshot)
+}
+
+// ServicesStatus is the part of Status that needs no look at the data files.
+func (t *Table) ServicesStatus(ctx context.Context) (ServicesStatus, error) {
+	services, err := tablesvc.Inspect(ctx, t.log)
+	var status Status
+	status.describeServices(services)
+	return status.Services, err
+}
+
+func (t *Table) statusAt(ctx context.Context, snapshot *commitlog.Snapshot) (Status, error) {
 	services, err := tablesvc.Inspect(ctx, t.log)
 	if err != nil {
 		return Status{}, err

@@ -3,6 +3,8 @@ package ingest
 import (
 	"context"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/apache/arrow/go/v17/arrow"
 
@@ -11,7 +13,7 @@ import (
 
 // InputOptions says how to read files. The zero value detects what can be detected.
 type InputOptions struct {
-	Format       string   `yaml:"format" doc:"csv, tsv, json, jsonl, parquet, avro or arrow; by default the file's name or content decides."`
+	Format       string   `yaml:"format" doc:"csv, tsv, json, jsonl, parquet, avro or arrow; by default the file's name or content decides. For Kafka also debezium."`
 	Schema       string   `yaml:"schema" doc:"The types of some or all columns, as in 'id bigint, price decimal(9,2)'."`
 	Delimiter    string   `yaml:"delimiter" doc:"The character between fields, or 'tab'."`
 	NoHeader     bool     `yaml:"no_header" doc:"The first row holds values, not names."`
@@ -26,6 +28,17 @@ type InputOptions struct {
 	OnBadRow     string   `yaml:"on_bad_row" enum:"fail,quarantine" default:"fail" doc:"Whether a bad row fails the load, or is kept beside the table."`
 	MaxBadRows   string   `yaml:"max_bad_rows" default:"10%" doc:"How many rows of one file may be quarantined: a count or a percentage."`
 	AllowEmpty   bool     `yaml:"allow_empty" doc:"It is no error if no file matches, or all are empty."`
+
+	Watch  bool          `yaml:"watch" doc:"Go on loading the files that appear at the paths."`
+	Settle time.Duration `yaml:"settle" default:"2s" doc:"How long a watched local file must stay unchanged before it is taken."`
+
+	Group        string   `yaml:"group" doc:"The Kafka consumer group; by default one named after the table."`
+	Start        string   `yaml:"start" default:"earliest" doc:"Where a partition that is not yet loaded starts: earliest, latest or an RFC 3339 time."`
+	Registry     string   `yaml:"registry" doc:"The URL of a schema registry, for Avro records."`
+	KafkaColumns []string `yaml:"kafka_columns" doc:"What to add of each record: topic, partition, offset, time, key, headers, key_bytes or header_bytes."`
+	TLS          bool     `yaml:"tls" doc:"Reach the brokers through TLS."`
+	SASL         string   `yaml:"sasl" enum:"plain,scram-sha-256,scram-sha-512" doc:"Log in to the brokers with KAFKA_USERNAME and KAFKA_PASSWORD."`
+	SkipLost     bool     `yaml:"skip_lost" doc:"Go on if Kafka no longer has the records that come next."`
 }
 
 // WriteOptions says how to write to a table.
@@ -47,6 +60,7 @@ type WriteOptions struct {
 
 // ReadFiles returns a source of the rows in files, folders, globs, s3:// prefixes, or "-" for
 // standard input. Where its rows reach a table one by one, it reads only files that the table lacks.
+// With InputOptions.Watch, or paths of the form kafka://HOST:PORT/TOPIC, it never ends.
 func ReadFiles(paths []string, opts InputOptions) pipeline.Operator {
 	return &readFiles{Paths: paths, InputOptions: opts}
 }
@@ -71,9 +85,13 @@ type readFiles struct {
 	coordinated
 	Paths []string
 	InputOptions
+	// window, if set, takes the place of the paths.
+	window *windowInput
 }
 
-func (*readFiles) Traits() pipeline.Traits { return pipeline.Traits{Parallel: true} }
+func (op *readFiles) Traits() pipeline.Traits {
+	return pipeline.Traits{Parallel: true, Endless: op.Watch || slices.ContainsFunc(op.Paths, isTopic)}
+}
 
 type writeTable struct {
 	coordinated

@@ -18,7 +18,7 @@ var stepNameType = reflect.TypeFor[spec.From]()
 func tableKinds() []spec.Kind {
 	return []spec.Kind{{
 		Name:    "read",
-		Doc:     "Reads files, a table or a PostgreSQL query. The settings from format to allow_empty are for files, the last two for a query, and those between for a table.",
+		Doc:     "Reads files, Kafka topics, a table or a PostgreSQL query. The settings from format to skip_lost are for files and Kafka, the last two for a query, and those between for a table.",
 		Example: `orders: {read: {path: "in/orders-*.csv", schema: "zip string"}}`,
 		New:     func() pipeline.Operator { return new(readStep) },
 	}, {
@@ -36,7 +36,7 @@ type choice interface {
 
 type readStep struct {
 	coordinated
-	Path  []string `yaml:"path" doc:"Files, folders, globs or s3:// prefixes, or - for standard input."`
+	Path  []string `yaml:"path" doc:"Files, folders, globs or s3:// prefixes, - for standard input, or kafka://HOST:PORT/TOPIC."`
 	Table string   `yaml:"table" doc:"A table's path or URL."`
 	InputOptions
 	ScanOptions

@@ -27,6 +27,8 @@ type target struct {
 	// founding means that the table had no columns when the run began, so the run may still add some.
 	founding bool
 
+	// window is set if the run is one of many on an endless source.
+	window *windowInput
 	// whole means that all inputs go into one commit: the rows are one result of them, or overwrite others.
 	whole   bool
 	entries []*entry
@@ -63,6 +65,8 @@ func newTarget(ctx context.Context, step string, op *writeTable, opts Options, c
 		if t.table, err = locate(ctx, op.Location, opts); err != nil {
 			return nil, err
 		}
+	}
+	if t.table.log == nil {
 		t.table.log, err = commitlog.Open(ctx, t.table.store, commitlog.Options{})
 		if err != nil && !errors.Is(err, ErrNoTable) {
 			return nil, err
@@ -174,6 +178,7 @@ func (t *target) mayEvolve() bool { return t.opts.Evolve || t.founding }
 // startServices runs the table's services beside the load, from its first commit on.
 func (t *target) startServices(ctx context.Context) {
 	if t.stopServices == nil {
+		t.table.opts.Events.Table(t.table)
 		t.stopServices = t.table.newService(t.services, nil).Start(ctx)
 	}
 }

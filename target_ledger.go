@@ -12,6 +12,12 @@ import (
 func (t *target) track(files []*source.File, steps uint64) {
 	for _, file := range files {
 		e := &entry{file: file, key: entryKey(t.opts.ID, file.Origin.Key), steps: steps}
+		if t.window != nil && !t.window.isolates() {
+			if e.part = t.window.partOf[file]; file != e.part.Files[0] {
+				t.byFile[file] = t.byFile[e.part.Files[0]]
+				continue
+			}
+		}
 		t.entries = append(t.entries, e)
 		t.byFile[file] = e
 	}
@@ -65,14 +71,21 @@ func (t *target) settle(ctx context.Context, entries []*entry, again bool) error
 			e.resolve(t.opts.OnChanged)
 		}
 		switch t.replacing = t.replacing || e.replaces; e.standing {
-		case skipped:
-			t.close(e, skipped)
+		case skipped, stale:
+			t.close(e, e.standing)
+		case changed:
+			if t.window != nil { // it is refused alone
+				t.close(e, changed)
+			}
 		case accepted:
 			t.accepted = append(t.accepted, e)
 		}
 	}
 	if t.whole {
 		return t.settleResult()
+	}
+	if t.window != nil {
+		return nil
 	}
 	return checkUnchanged(entries)
 }
@@ -104,7 +117,7 @@ func (t *target) close(e *entry, final standing) {
 	e.standing = final
 	t.due--
 	switch {
-	case e.file == nil && final == committed:
+	case e.file == nil && final == committed, e.part != nil, final == changed:
 	case final == committed:
 		t.result.FilesLoaded++
 	default:

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/arrow/go/v17/arrow"
 
@@ -119,7 +120,7 @@ func (w *writing) ending() interface {
 func (w *writing) claimFiles(ctx context.Context, files []*source.File, won map[*source.File]bool) error {
 	var entries []*entry
 	for _, file := range files {
-		if e := w.byFile[file]; e.standing == wanted && (!e.replaces || w.mutation != nil) {
+		if e := w.byFile[file]; e.file == file && e.standing == wanted && (!e.replaces || w.mutation != nil) {
 			entries = append(entries, e)
 		}
 	}
@@ -164,12 +165,16 @@ func (w *writing) claim(ctx context.Context, entries []*entry) (busy []*entry, e
 	defer w.mu.Unlock()
 	for _, e := range won {
 		if e.file != nil && e.standing == wanted {
-			w.position[&e.file.Origin] = len(w.claimed)
+			for _, file := range e.files() {
+				w.position[&file.Origin] = len(w.claimed)
+			}
 		}
 		w.claimed = append(w.claimed, e)
 	}
 	for _, e := range busy {
-		w.held[e.file] = true
+		for _, file := range e.files() {
+			w.held[file] = true
+		}
 	}
 	return busy, w.settle(ctx, overtaken, false)
 }
@@ -241,13 +246,17 @@ func (w *writing) commit(ctx context.Context) (err error) {
 
 func (w *writing) record(change commitlog.Change) {
 	for _, e := range w.claimed {
-		if e.standing == accepted && !e.replaces {
+		if e.commit = w.tx.Instant(); e.standing == accepted && !e.replaces {
 			w.close(e, skipped)
 		} else {
 			w.close(e, committed)
 		}
 	}
-	result := &w.result
+	result, before := &w.result, w.result
+	defer func() {
+		w.table.opts.Events.Commit(CommitEvent{Table: w.table.Location(), Rows: result.Rows - before.Rows,
+			RejectedRows: change.Rejected, Bytes: result.Bytes - before.Bytes, Took: time.Since(w.attempt.started)})
+	}()
 	result.Commits = append(result.Commits, w.tx.Instant())
 	result.RejectedRows += change.Rejected
 	for _, file := range change.Files {

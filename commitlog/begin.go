@@ -218,6 +218,8 @@ func (a *attempt) withdraw(ctx context.Context) {
 	// next owner's. With "abort" recorded first, that owner cannot commit.
 	if _, err := a.log.decide(ctx, a.time, a.log.abortDecision); err == nil {
 		_ = a.log.removeRequested(ctx, a.time)
+	} else {
+		a.log.giveUp(a.time)
 	}
 	if a.stopHeartbeat != nil {
 		a.stopHeartbeat()

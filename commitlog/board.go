@@ -106,6 +106,8 @@ type survey struct {
 	// resolving makes the survey learn the fate of every holder, ending those of dead writers.
 	// Otherwise it writes nothing, and calls all that are not published busy.
 	resolving bool
+	// evicting makes it end those of live writers too.
+	evicting bool
 
 	head    *Head // whose checkpoint was used
 	aborted map[string]bool
@@ -230,6 +232,9 @@ func (s *survey) fateOf(ctx context.Context, instant string) (fate, *record, err
 		return fatePending, nil, nil
 	}
 	fate, _, err := s.log.resolve(ctx, instant)
+	if err == nil && fate == fatePending && s.evicting {
+		fate, err = s.log.overrule(ctx, instant)
+	}
 	if err == nil && fate == fateCommitted {
 		r, err = s.log.readRecord(ctx, published(instant))
 	}

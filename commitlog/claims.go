@@ -10,7 +10,7 @@ import (
 // Progress returns how far each key has been loaded, by every commit acknowledged before the call.
 // It lists nothing, and its requests hardly grow with the number of keys.
 func (l *Log) Progress(ctx context.Context, keys []string) ([]Progress, error) {
-	s := survey{log: l, keys: sortedKeys(len(keys), func(i int) keyHash { return hashKey(keys[i]) }), boards: map[int]*board{}}
+	s := l.newSurvey(keys)
 	if err := s.run(ctx); err != nil {
 		return nil, err
 	}
@@ -135,6 +135,18 @@ func (tx *Tx) post(ctx context.Context, s *survey, wants []Want, claims []Claim)
 	return again, err
 }
 
+// Evict ends the commits that hold any of the keys, alive or not: one that is decided is finished,
+// and any other aborted. It is for keys that are known to have passed to the caller.
+func (l *Log) Evict(ctx context.Context, keys []string) error {
+	s := l.newSurvey(keys)
+	s.resolving, s.evicting = true, true
+	return s.run(ctx)
+}
+
+func (l *Log) newSurvey(keys []string) survey {
+	return survey{log: l, keys: sortedKeys(len(keys), func(i int) keyHash { return hashKey(keys[i]) }), boards: map[int]*board{}}
+}
+
 // Wait returns once at least one of keys is no longer busy. The caller must hold no claim, or two
 // writers could wait for each other.
 func (l *Log) Wait(ctx context.Context, keys []string) error {
@@ -142,7 +154,8 @@ func (l *Log) Wait(ctx context.Context, keys []string) error {
 		return err
 	}
 	// The boards are read once: it is enough that one of the present holders ends.
-	s := survey{log: l, keys: sortedKeys(len(keys), func(i int) keyHash { return hashKey(keys[i]) }), boards: map[int]*board{}, resolving: true}
+	s := l.newSurvey(keys)
+	s.resolving = true
 	for pause := 10 * time.Millisecond; ; pause = min(pause*3/2, time.Second) {
 		err := s.run(ctx)
 		if err != nil || len(keys) == 0 || slices.ContainsFunc(s.keys, func(k keyState) bool { return !k.busy }) {

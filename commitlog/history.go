@@ -49,6 +49,37 @@ func newEntry(r *record, archived bool) Entry {
 	return entry
 }
 
+// eachActive reads completed instants, but for those that have been archived since they were listed.
+func (l *Log) eachActive(ctx context.Context, completed []Instant, do func(*record)) error {
+	for instants := range slices.Chunk(completed, maxInstantsAtOnce) {
+		records := make([]*record, len(instants))
+		err := l.fanOut(len(instants), func(i int) (err error) {
+			if records[i], err = l.readRecord(ctx, instants[i]); errors.Is(err, storage.ErrNotFound) {
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		for _, r := range filter(records, func(r *record) bool { return r != nil }) {
+			do(r)
+		}
+	}
+	return nil
+}
+
+// Recent returns at most the newest n completed instants of the active timeline, oldest first.
+func (l *Log) Recent(ctx context.Context, n int) (entries []Entry, err error) {
+	timeline, err := l.Timeline(ctx)
+	if err != nil {
+		return nil, err
+	}
+	timeline = filter(timeline, Instant.Completed)
+	err = l.eachActive(ctx, timeline[max(len(timeline)-n, 0):], func(r *record) { entries = append(entries, newEntry(r, false)) })
+	return entries, err
+}
+
 // History returns every completed instant, oldest first. It includes the archive of a version 6 table.
 func (l *Log) History(ctx context.Context) ([]Entry, error) {
 	entries, schemas := map[string]Entry{}, map[string]string{}
@@ -62,20 +93,8 @@ func (l *Log) History(ctx context.Context) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	for instants := range slices.Chunk(filter(timeline, Instant.Completed), maxInstantsAtOnce) {
-		records := make([]*record, len(instants))
-		err := l.fanOut(len(instants), func(i int) (err error) {
-			if records[i], err = l.readRecord(ctx, instants[i]); errors.Is(err, storage.ErrNotFound) {
-				return nil // it is in the archive, which is read next
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		for _, r := range filter(records, func(r *record) bool { return r != nil }) {
-			add(r, false)
-		}
+	if err := l.eachActive(ctx, filter(timeline, Instant.Completed), func(r *record) { add(r, false) }); err != nil {
+		return nil, err
 	}
 	if err := l.readArchive(ctx, func(r *record) error { add(r, true); return nil }); err != nil {
 		return nil, err

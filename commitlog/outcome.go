@@ -242,6 +242,7 @@ func (a *attempt) conclude(ctx context.Context, decision func() ([]byte, error))
 		})
 	}
 	if err != nil {
+		l.giveUp(a.time)
 		return &UnknownError{a.time, err}
 	} else if !committed {
 		return fmt.Errorf("instant %s: %w", a.time, ErrAborted)

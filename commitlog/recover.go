@@ -3,6 +3,7 @@ package commitlog
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"ingest/commitlog/hudi"
@@ -59,7 +60,7 @@ func (l *Log) writerOf(ctx context.Context, instant string) (Pending, error) {
 		return p, err
 	}
 	p.Process = d.Writer
-	if p.Dead = l.opts.Dead(p.Process); p.Dead {
+	if p.Dead = l.opts.Dead(p.Process) || l.hasGivenUp(instant); p.Dead {
 		return p, nil
 	}
 	if beat, err := l.store.Stat(ctx, hudi.HeartbeatFolder+instant); err == nil {
@@ -70,6 +71,20 @@ func (l *Log) writerOf(ctx context.Context, instant string) (Pending, error) {
 	// S3 gives times to the second.
 	p.Dead = l.store.Now().Sub(p.LastSeen) > l.Settings().WithDefaults().WriterTimeout+time.Second
 	return p, nil
+}
+
+// giveUp notes an instant of this Log that the store's absence left unfinished, so that a process
+// which lives on need not wait for its own heartbeat to lapse.
+func (l *Log) giveUp(instant string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.givenUp = append(filter(l.givenUp, func(earlier string) bool { return earlier > l.head.Settled }), instant)
+}
+
+func (l *Log) hasGivenUp(instant string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Contains(l.givenUp, instant)
 }
 
 // resolve learns the fate of an instant that has begun. If its writer is dead, it brings that fate

@@ -70,6 +70,26 @@ func (f *StepFigures) addWait(port *Port, waited time.Duration) {
 	}
 }
 
+// HopFigures is how full a hop is now.
+type HopFigures struct {
+	From string `json:"from"`
+	To   string `json:"to"`
+	Rows int64  `json:"rows"`
+	// Fill is its share of the capacity, in rows or bytes. Past 1, the producer waits or the hop spills.
+	Fill float64 `json:"fill"`
+}
+
+// Hops returns the state of every hop. It may be called at any time.
+func (p *Prepared) Hops() (all []HopFigures) {
+	for _, s := range p.steps {
+		for _, h := range s.inputs {
+			rows, fill := h.rowset.Fill()
+			all = append(all, HopFigures{From: h.from.Name, To: s.Name, Rows: rows, Fill: fill})
+		}
+	}
+	return all
+}
+
 // Figures returns the figures of every step, producers first. It may be called at any time.
 func (p *Prepared) Figures() []StepFigures {
 	p.mu.Lock()

@@ -17,17 +17,23 @@ func newLoadCommand(app *app) *cobra.Command {
 	var skipLines int
 	var dryRun bool
 	var runConfig string
+	var listen listenFlags
 	cmd := &cobra.Command{
 		Use:   "load SOURCE... TABLE",
-		Short: "Load files into a table, creating it if need be",
-		Long: `Load files into a table, creating it if need be.
+		Short: "Load files or Kafka topics into a table, creating it if need be",
+		Long: `Load files or Kafka topics into a table, creating it if need be.
 
 A SOURCE is a file, a folder, a glob, an s3:// prefix, or - for standard input.
 Each file is loaded once: processes given the same files share them out, and a
-second run loads only what is new.`,
+second run loads only what is new.
+
+With --watch, or a SOURCE of the form kafka://HOST:PORT/TOPIC, it runs until it
+is stopped, and then commits what it has read.`,
 		Example: `  ingest load weather.csv lake/weather
   ingest load 'logs/*.jsonl.gz' s3://lake/events --partition-by 'day=date(ts)'
-  ingest load orders.csv lake/orders --schema 'zip string, price decimal(9,2)' --dry-run`,
+  ingest load orders.csv lake/orders --schema 'zip string, price decimal(9,2)' --dry-run
+  ingest load inbox/ lake/orders --watch
+  ingest load kafka://localhost:9092/clicks s3://lake/clicks --listen localhost:9090`,
 		Args: takes(2, -1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			sources, table := args[:len(args)-1], args[len(args)-1]
@@ -44,6 +50,11 @@ second run loads only what is new.`,
 			if dryRun {
 				return app.preview(cmd.Context(), sources, table, opts)
 			}
+			stop, err := listen.observe(cmd.Context(), app, &opts.Run)
+			if err != nil {
+				return err
+			}
+			defer stop()
 			started := time.Now()
 			bar := app.startProgress(&opts.Run)
 			result, err := ingest.Load(cmd.Context(), sources, table, opts)
@@ -59,6 +70,8 @@ second run loads only what is new.`,
 	flags.StringVar(&opts.Where, "where", "", "keep only the rows that meet an SQL `condition`")
 	flags.BoolVar(&dryRun, "dry-run", false, "print the first rows and the schema, and write nothing")
 	addWriteFlags(cmd, &opts.Write)
+	addStreamFlags(cmd, &opts.Input)
+	listen.add(cmd, "")
 	addCommitEveryFlag(cmd, &opts.Run)
 	addRunConfigFlag(cmd, &runConfig)
 	return cmd
@@ -66,7 +79,7 @@ second run loads only what is new.`,
 
 func addInputFlags(cmd *cobra.Command, opts *ingest.InputOptions) {
 	flags := cmd.Flags()
-	flags.StringVar(&opts.Format, "format", "", "csv, tsv, json, jsonl, parquet, avro or arrow (default: detect)")
+	flags.StringVar(&opts.Format, "format", "", "csv, tsv, json, jsonl, parquet, avro, arrow, or for Kafka debezium (default: detect)")
 	flags.StringVar(&opts.Schema, "schema", "", "`types` of some or all columns, as in 'id bigint, price decimal(9,2)', or @file")
 	flags.StringVar(&opts.Delimiter, "delimiter", "", "`character` between fields, or 'tab' (default: detect)")
 	flags.BoolVar(&opts.NoHeader, "no-header", false, "the first row holds values, not names")
@@ -80,9 +93,24 @@ func addInputFlags(cmd *cobra.Command, opts *ingest.InputOptions) {
 	flags.StringVar(&opts.OnBadRow, "on-bad-row", "", "fail, or quarantine the row beside the table (default fail)")
 	flags.StringVar(&opts.MaxBadRows, "max-bad-rows", "", "`count` or percentage of one file that may be quarantined (default 10%)")
 	flags.BoolVar(&opts.AllowEmpty, "allow-empty", false, "succeed if no file matches, or all are empty")
-	offer(cmd, "format", "csv", "tsv", "json", "jsonl", "parquet", "avro", "arrow")
+	offer(cmd, "format", "csv", "tsv", "json", "jsonl", "parquet", "avro", "arrow", "debezium")
 	offer(cmd, "date-order", "dmy", "mdy")
 	offer(cmd, "on-bad-row", "fail", "quarantine")
+}
+
+func addStreamFlags(cmd *cobra.Command, opts *ingest.InputOptions) {
+	flags := cmd.Flags()
+	flags.BoolVar(&opts.Watch, "watch", false, "go on loading the files that appear")
+	flags.DurationVar(&opts.Settle, "settle", 0, "how long a watched local file must stay unchanged (default 2s)")
+	flags.StringVar(&opts.Group, "group", "", "Kafka consumer `group` (default: one named after the table)")
+	flags.StringVar(&opts.Start, "start", "", "where a partition that is not yet loaded starts: earliest, latest or a `time` (default earliest)")
+	flags.StringVar(&opts.Registry, "registry", "", "`URL` of a schema registry, for Avro records")
+	flags.StringSliceVar(&opts.KafkaColumns, "kafka-columns", nil, "add these `columns` of each record: topic, partition, offset, time, key, headers")
+	flags.BoolVar(&opts.TLS, "tls", false, "reach the brokers through TLS")
+	flags.StringVar(&opts.SASL, "sasl", "", "plain, scram-sha-256 or scram-sha-512: log in with KAFKA_USERNAME and KAFKA_PASSWORD")
+	flags.BoolVar(&opts.SkipLost, "skip-lost", false, "go on if Kafka no longer has the records that come next")
+	offer(cmd, "start", "earliest", "latest")
+	offer(cmd, "sasl", "plain", "scram-sha-256", "scram-sha-512")
 }
 
 func addWriteFlags(cmd *cobra.Command, opts *ingest.WriteOptions) {
@@ -104,7 +132,7 @@ func addWriteFlags(cmd *cobra.Command, opts *ingest.WriteOptions) {
 }
 
 func addCommitEveryFlag(cmd *cobra.Command, opts *ingest.RunOptions) {
-	usage := "commit after a time or an `amount` of input, such as 10s or 1GB (default: once)"
+	usage := "commit after a time or an `amount` of input, such as 10s or 1GB (default: once; for endless sources 10s)"
 	cmd.Flags().Func("commit-every", usage, func(text string) error {
 		if interval, err := time.ParseDuration(text); err == nil && interval > 0 {
 			opts.CommitEvery = interval

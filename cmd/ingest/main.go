@@ -37,6 +37,7 @@ func execute(args []string) int {
 	}
 	var unknown *ingest.UnknownOutcomeError
 	var option *ingest.OptionError
+	var refused *ingest.RefusedFilesError
 	switch {
 	case errors.As(err, &unknown):
 		app.printError(err)
@@ -44,7 +45,7 @@ func execute(args []string) int {
 	case !app.started || errors.As(err, &option):
 		app.printError(fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath()))
 		return exitUsage
-	case ctx.Err() != nil:
+	case ctx.Err() != nil && !errors.As(err, &refused):
 		err = errors.New("interrupted; what was not yet committed has been dropped")
 	}
 	app.printError(err)

@@ -11,8 +11,8 @@ const release = "0.1.0"
 func newRootCommand(app *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "ingest",
-		Short: "Load files into Apache Hudi tables, from many processes at once",
-		Long: `Load files into Apache Hudi tables, from many processes at once.
+		Short: "Load files and streams into Apache Hudi tables, from many processes at once",
+		Long: `Load files and streams into Apache Hudi tables, from many processes at once.
 
 A TABLE is a folder or an s3:// URL. Credentials, region and endpoint come from
 the standard AWS chain and AWS_ENDPOINT_URL.
@@ -50,6 +50,7 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 outcome unknown.`,
 		newLogCommand(app),
 		newVerifyCommand(app),
 		newServicesCommand(app),
+		newServeCommand(app),
 		newRunCommand(app),
 		newCheckCommand(app),
 	)

@@ -17,6 +17,7 @@ import (
 
 func newRunCommand(app *app) *cobra.Command {
 	var flags fileFlags
+	var listen listenFlags
 	cmd := &cobra.Command{
 		Use:     "run FILE",
 		Short:   "Run a pipeline or a workflow",
@@ -27,6 +28,11 @@ func newRunCommand(app *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			stop, err := listen.observe(cmd.Context(), app, &opts.RunOptions)
+			if err != nil {
+				return err
+			}
+			defer stop()
 			started := time.Now()
 			bar := app.startProgress(&opts.RunOptions)
 			result, err := ingest.RunFile(cmd.Context(), args[0], opts)
@@ -35,6 +41,7 @@ func newRunCommand(app *app) *cobra.Command {
 		},
 	}
 	flags.add(cmd)
+	listen.add(cmd, "")
 	addCommitEveryFlag(cmd, &flags.opts.RunOptions)
 	return cmd
 }

@@ -12,12 +12,19 @@ import (
 
 func newServicesCommand(app *app) *cobra.Command {
 	var once bool
+	var listen listenFlags
 	cmd := &cobra.Command{
 		Use:   "services TABLE",
 		Short: "Be the writer that recovers, clusters, cleans and archives a table",
 		Args:  takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			table, err := app.open(cmd.Context(), args[0])
+			opts := ingest.RunOptions{Options: app.options()}
+			stop, err := listen.observe(cmd.Context(), app, &opts)
+			if err != nil {
+				return err
+			}
+			defer stop()
+			table, err := ingest.Open(cmd.Context(), args[0], opts.Options)
 			if err != nil {
 				return err
 			}
@@ -29,6 +36,9 @@ func newServicesCommand(app *app) *cobra.Command {
 				return app.printRound(report)
 			}
 			return table.RunServices(cmd.Context(), func(report ingest.ServicesReport, err error) {
+				if opts.Events != nil {
+					opts.Events.Outage(table.Location(), err)
+				}
 				if err == nil && len(roundWork(report)) > 0 {
 					err = app.printRound(report)
 				}
@@ -39,6 +49,7 @@ func newServicesCommand(app *app) *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&once, "once", false, "run one round, then stop")
+	listen.add(cmd, "")
 	return cmd
 }
 

@@ -26,7 +26,7 @@ func (e *BadRowError) Error() string {
 		place = append(place, e.Origin.Name)
 	}
 	if e.Line > 0 {
-		place = append(place, fmt.Sprintf("line %d", e.Line))
+		place = append(place, e.Origin.Place(e.Line))
 	}
 	if e.Column != "" {
 		place = append(place, fmt.Sprintf("column %q", e.Column), fmt.Sprintf("value %.*q", shownValueRunes, e.Value))

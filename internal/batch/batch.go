@@ -2,7 +2,11 @@
 // the budget that bounds them, and the spill files that take what does not fit.
 package batch
 
-import "github.com/apache/arrow/go/v17/arrow"
+import (
+	"fmt"
+
+	"github.com/apache/arrow/go/v17/arrow"
+)
 
 // Batch is an immutable run of rows. Whoever holds one releases it once.
 //
@@ -25,6 +29,16 @@ type Origin struct {
 	Name string
 	// Key is the name under which a table remembers the input, or empty.
 	Key string
+	// Offsets, if set, gives the place in a log of the record on each line.
+	Offsets interface{ Offset(line int64) int64 }
+}
+
+// Place names a line as messages do. The origin may be nil.
+func (o *Origin) Place(line int64) string {
+	if o != nil && o.Offsets != nil {
+		return fmt.Sprintf("offset %d", o.Offsets.Offset(line))
+	}
+	return fmt.Sprintf("line %d", line)
 }
 
 // Lines gives each row's line in its input, or its row number where the input has no lines.

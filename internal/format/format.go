@@ -32,6 +32,8 @@ type Options struct {
 	NoHeader  bool
 	// NoQuotes makes a quote an ordinary character in delimited files.
 	NoQuotes bool
+	// OneRowPerLine says that JSON is laid out so, whatever its first rows look like.
+	OneRowPerLine bool
 	// SkipLines is the number of lines above the header; nil looks for a title.
 	SkipLines *int
 	// Null lists the texts that mean null, besides an empty, unquoted field.
@@ -117,7 +119,7 @@ type UnknownColumnError struct {
 func (e *UnknownColumnError) Error() string {
 	place := e.Origin.Name
 	if e.Line > 0 {
-		place = fmt.Sprintf("%s, line %d", place, e.Line)
+		place += ", " + e.Origin.Place(e.Line)
 	}
 	return fmt.Sprintf("%s: column %q is not in the table; add it with --evolve, or leave it out with --select", place, e.Column)
 }

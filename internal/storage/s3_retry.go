@@ -75,6 +75,9 @@ func (conn *connection) do(ctx context.Context, req request, send func(*call) er
 				v.err = fmt.Errorf("%w, after: %w", ctx.Err(), v.err)
 			}
 		}
+		if v.passing {
+			v.err = outage{v.err}
+		}
 		if unclear {
 			return req.failed(v.err)
 		}

@@ -23,6 +23,14 @@ var (
 	ErrRefused = errors.New("refused by the store")
 )
 
+// ErrUnavailable marks a failure that may pass by itself, as when the store is down or overloaded.
+var ErrUnavailable = errors.New("the store is unavailable")
+
+// outage is a cause that also matches ErrUnavailable, and keeps its own message.
+type outage struct{ error }
+
+func (o outage) Unwrap() []error { return []error{o.error, ErrUnavailable} }
+
 // refusal is a cause that also matches ErrRefused, and keeps its own message.
 type refusal struct{ error }
 

@@ -24,6 +24,8 @@ type Rowset interface {
 	Put(Item)
 	// Full reports whether the rowset holds more than its capacity.
 	Full() bool
+	// Fill returns the rows held in memory, and their share of the capacity.
+	Fill() (rows int64, share float64)
 	// Ready reports whether Take may be called. If not, and only time stands in the way,
 	// it also says how long that will last.
 	Ready() (ready bool, in time.Duration)
@@ -87,6 +89,13 @@ func (r *Blocking) Full() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.held.exceeds(r.capacity)
+}
+
+// Fill implements Rowset.
+func (r *Blocking) Fill() (rows int64, share float64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.held.rows, max(float64(r.held.rows)/float64(max(r.capacity.Rows, 1)), float64(r.held.bytes)/float64(max(r.capacity.Bytes, 1)))
 }
 
 // Ready implements Rowset.

@@ -101,7 +101,7 @@ func (c *Columns) Unseen() (names []string) {
 func (c *Columns) observe(ctx context.Context, file *File, whole bool) error {
 	data, reader, err := openReader(ctx, file, c.opts)
 	if err != nil {
-		return err
+		return file.blame(err)
 	}
-	return errors.Join(reader.Observe(ctx, c.inference, whole), reader.Close(), data.Close())
+	return file.blame(errors.Join(reader.Observe(ctx, c.inference, whole), reader.Close(), data.Close()))
 }

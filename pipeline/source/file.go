@@ -23,10 +23,19 @@ type File struct {
 	Size   int64
 	// Version differs whenever the bytes may differ.
 	Version storage.Version
+	// Format, if set, replaces that of the options.
+	Format string
+	// Records marks JSON Lines made of single messages. How they were grouped must not matter, so
+	// nothing is guessed from the first, and no column counts as missing but those in Absent.
+	Records bool
+	Absent  []string
+	// Bad holds the rows that were refused on the way in. Each left a blank line.
+	Bad []*batch.BadRowError
 
 	store   storage.Store // nil for a stream
 	key     string
 	remote  bool
+	held    io.ReaderAt // a stream's bytes
 	spool   *batch.SpillFile
 	hashing sync.Once
 	digest  *digest
@@ -64,7 +73,7 @@ func (f *File) hashes() *digest {
 // open reads ahead of sequential reads from a remote store, if it is given a budget to do so.
 func (f *File) open(ctx context.Context, budget *batch.Budget) (*openFile, error) {
 	if f.store == nil {
-		return &openFile{file: f, data: f.spool}, nil
+		return &openFile{file: f, data: f.held}, nil
 	}
 	object, err := f.store.Open(ctx, storage.Info{Key: f.key, Size: f.Size, Version: f.Version})
 	if err != nil {

@@ -33,8 +33,7 @@ type FindOptions struct {
 // Find returns the files that paths name, each once, in the order of the paths and then of names.
 // A path is a file, a folder or a glob, local or on S3, or Stdin. The caller closes the files.
 func Find(ctx context.Context, paths []string, opts FindOptions) ([]*File, error) {
-	opts.Storage.Input = true
-	f := &finder{opts: opts, stores: map[string]storage.Store{}, folders: map[string]string{}, keys: map[string]bool{}}
+	f := newFinder(opts)
 	for _, typed := range paths {
 		before := f.matches
 		err := f.find(ctx, typed)
@@ -63,13 +62,20 @@ type finder struct {
 	keys    map[string]bool
 	files   []*File
 	matches int // counts a file each time that it is named
+	// after, if set, keeps listings to the keys above it.
+	after string
+}
+
+func newFinder(opts FindOptions) *finder {
+	opts.Storage.Input = true
+	return &finder{opts: opts, stores: map[string]storage.Store{}, folders: map[string]string{}, keys: map[string]bool{}}
 }
 
 func (f *finder) find(ctx context.Context, typed string) error {
 	if typed == Stdin {
 		return f.addStream(ctx, "standard input", func() (io.ReadCloser, error) { return io.NopCloser(f.opts.Stdin), nil })
 	}
-	if info, err := os.Stat(typed); err == nil && (info.Mode().Type()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 || isDescriptor(typed)) {
+	if isStream(typed) {
 		return f.addStream(ctx, typed, func() (io.ReadCloser, error) { return os.Open(typed) })
 	}
 	// A name such as report[1].csv is a glob only if nothing is called just that.
@@ -95,6 +101,11 @@ func (f *finder) find(ctx context.Context, typed string) error {
 		return err
 	}
 	return base.addGlob(ctx, asFolder(base.root), pattern)
+}
+
+func isStream(typed string) bool {
+	info, err := os.Stat(typed)
+	return typed == Stdin || err == nil && (info.Mode().Type()&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0 || isDescriptor(typed))
 }
 
 // isDescriptor reports whether a path means something else in every process.

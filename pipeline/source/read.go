@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -32,6 +33,9 @@ type Reading struct {
 	// Advance is told of every chunk, and Done of every file that was read to its end.
 	Advance func(bytes, rows int64)
 	Done    func(*File, Tally)
+	// Refuse is offered a file that cannot be opened or has an unknown column. If it takes it, the
+	// pass goes on to find more. Other faults of a file end the pass with a *FileError.
+	Refuse func(*File, error) bool
 }
 
 // Tally sums up one file.
@@ -75,6 +79,7 @@ type fileReader struct {
 	rows    atomic.Int64
 	holders atomic.Int32
 	failed  atomic.Bool
+	refused atomic.Bool
 }
 
 func (p *pass) run(ctx context.Context, port *pipeline.Port) error {
@@ -91,10 +96,15 @@ func (p *pass) run(ctx context.Context, port *pipeline.Port) error {
 			return err
 		}
 		var rows int64
+		var emitErr error
 		err = chunk.Decode(ctx, &scratch, func(b batch.Batch) error {
 			rows += b.Record.NumRows()
-			return port.Emit(b)
+			emitErr = port.Emit(b)
+			return emitErr
 		})
+		if emitErr == nil && ctx.Err() == nil {
+			err = from.file.blame(err)
+		}
 		from.rows.Add(rows)
 		p.Advance(chunk.Bytes(), rows)
 		if err := p.release(from, err); err != nil {
@@ -111,7 +121,7 @@ func (p *pass) nextChunk(ctx context.Context) (*fileReader, format.Chunk, error)
 		from := p.opened[0]
 		<-from.ready
 		err := from.err
-		if err == nil {
+		if err == nil && !from.refused.Load() {
 			var chunk format.Chunk
 			if chunk, err = from.reader.Next(ctx); err == nil {
 				from.holders.Add(1)
@@ -121,7 +131,9 @@ func (p *pass) nextChunk(ctx context.Context) (*fileReader, format.Chunk, error)
 				err = nil
 			}
 		}
-		p.opened = p.opened[1:]
+		if p.opened = p.opened[1:]; ctx.Err() == nil {
+			err = from.file.blame(err)
+		}
 		if err := p.release(from, err); err != nil {
 			return nil, nil, err
 		}
@@ -162,11 +174,17 @@ func (p *pass) open(ctx context.Context, f *fileReader) (err error) {
 	if f.data, f.reader, err = openReader(ctx, f.file, opts); err != nil {
 		return err
 	}
+	for _, bad := range f.file.Bad {
+		if err := opts.Reject(bad); err != nil {
+			return err
+		}
+	}
 	f.missing, err = f.reader.Start(p.Schema, p.IgnoreUnknown)
 	return err
 }
 
 func openReader(ctx context.Context, file *File, opts format.Options) (*openFile, format.Reader, error) {
+	opts.Format, opts.OneRowPerLine = cmp.Or(file.Format, opts.Format), file.Records
 	data, err := file.open(ctx, opts.Budget)
 	if err != nil {
 		return nil, nil, err
@@ -185,6 +203,9 @@ func (p *pass) release(f *fileReader, err error) error {
 	}
 	if isMisfit(err, f.file) && p.MayWiden(f.file) {
 		err = &MisfitError{File: f.file, Err: err}
+	} else if _, own := errors.AsType[*FileError](err); own && (f.err != nil || isMisfit(err, f.file)) && p.Refuse(f.file, err) {
+		f.refused.Store(true)
+		err = nil
 	}
 	if f.holders.Add(-1) > 0 || f.reader == nil {
 		return err
@@ -193,9 +214,12 @@ func (p *pass) release(f *fileReader, err error) error {
 	if late, ok := f.reader.(interface{ Missing() []string }); ok {
 		f.missing = append(f.missing, late.Missing()...)
 	}
+	if f.file.Records {
+		f.missing = f.file.Absent
+	}
 	err = errors.Join(err, f.reader.Close())
 	if err == nil && !f.failed.Load() {
-		if err = f.data.hashRest(); err == nil {
+		if err = f.file.blame(f.data.hashRest()); err == nil {
 			p.Done(f.file, Tally{Rows: f.rows.Load(), Missing: f.missing})
 		}
 	}

@@ -33,7 +33,7 @@ func spool(ctx context.Context, name string, open func() (io.ReadCloser, error),
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("read %s: %w", name, err), file.Close())
 	}
-	return &File{Origin: batch.Origin{Name: name}, Size: file.Size(), spool: file}, nil
+	return &File{Origin: batch.Origin{Name: name}, Size: file.Size(), held: file, spool: file}, nil
 }
 
 type appender struct{ file *batch.SpillFile }

@@ -68,7 +68,7 @@ func (p *place) addGlob(ctx context.Context, folder, pattern string) error {
 	case wildcard < 0:
 		return p.addLiteral(ctx, folder+segment)
 	}
-	for entry, err := range p.store.List(ctx, storage.ListOptions{Prefix: folder + segment[:wildcard], Shallow: true}) {
+	for entry, err := range p.store.List(ctx, storage.ListOptions{Prefix: folder + segment[:wildcard], After: p.entryAfter(folder), Shallow: true}) {
 		if err != nil {
 			return err
 		}
@@ -91,12 +91,21 @@ func (p *place) addGlob(ctx context.Context, folder, pattern string) error {
 	return nil
 }
 
+// entryAfter is where a shallow listing starts: before the folder that holds the key after, if one does.
+func (p *place) entryAfter(folder string) string {
+	if rest, ok := strings.CutPrefix(p.after, folder); ok {
+		entry, _, _ := strings.Cut(rest, "/")
+		return folder + entry
+	}
+	return p.after
+}
+
 // addTree adds the files below a folder that match the pattern, if there is one. It passes over
 // tables, whose folders also hold replaced files, and may be the very table being loaded.
 func (p *place) addTree(ctx context.Context, folder, pattern string) error {
 	var objects []storage.Info
 	tables := map[string]bool{}
-	for object, err := range p.store.List(ctx, storage.ListOptions{Prefix: folder}) {
+	for object, err := range p.store.List(ctx, storage.ListOptions{Prefix: folder, After: p.after}) {
 		if err != nil {
 			return err
 		}

@@ -27,6 +27,10 @@ func compile(text string) (*arrow.Schema, []node, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("its Avro schema is not valid: %w", err)
 	}
+	return compileParsed(parsed)
+}
+
+func compileParsed(parsed *avro.Schema) (*arrow.Schema, []node, error) {
 	root := parsed.Root().ExpandReferences()
 	members := root.Fields
 	if root.Type != "record" {

@@ -37,7 +37,7 @@ func Open(_ context.Context, in format.Input, opts format.Options) (format.Reade
 	return typed.Open(in, opts, readHeader)
 }
 
-func damaged(why string) error { return errors.New("damaged Avro file: " + why) }
+func damaged(why string) error { return errors.New("damaged Avro data: " + why) }
 
 var errCutShort = errors.New("the Avro file is cut short, or still being written")
 

@@ -49,11 +49,12 @@ func Open(source *textfile.Source) (format.Reader, error) {
 		return nil, err
 	}
 	f := &file{source: source, newline: '\n'}
-	if bytes.IndexByte(head, '\n') < 0 && bytes.Contains(head, []byte("}\r{")) {
+	known := source.Options.OneRowPerLine
+	if !known && bytes.IndexByte(head, '\n') < 0 && bytes.Contains(head, []byte("}\r{")) {
 		f.newline = '\r'
 	}
 	skip := textfile.MarkBytes(head)
-	f.lines = f.isLines(bytes.TrimLeft(head[skip:], " \t\r\n"))
+	f.lines = known || f.isLines(bytes.TrimLeft(head[skip:], " \t\r\n"))
 	layout := textfile.Layout{Skip: skip, FirstLine: 1, Newline: f.newline, DecimalMark: '.', BlockBytes: 2 * textfile.BlockBytes}
 	return textfile.NewReader(source, f, layout), nil
 }
