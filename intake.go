@@ -273,4 +273,3 @@ func (in *Intake) commit(ctx context.Context, group []*ticket) {
 		in.commit(ctx, half)
 	}
 }
-

@@ -215,7 +215,7 @@ def delta_files(job: Job) -> list[str]:
 
 def spark_write(job: Job) -> Cost:
     hudi = max(tool("jars").glob("hudi-*.jar"))
-    script = [tool("spark") / "bin/python", Path(__file__).with_name("spark_job.py"), hudi]
+    script = [tool("spark") / "bin/python", Path(__file__).with_name("spark_job.py"), f"{hudi}:{tool('spark-kafka')}/*"]
     arguments = [job.glob, job.target, *([job.key] if job.key else [])]
     spark = subprocess.run([*map(str, script), *arguments], capture_output=True, text=True)
     if spark.returncode:

@@ -106,7 +106,7 @@ CHANGES = """
     SELECT * REPLACE (l_quantity + 1 AS l_quantity) FROM lineitem WHERE hash(l_orderkey, l_linenumber) % 100 < {}"""
 
 
-def nested(path: Path) -> None:
+def nested(path: Path, events: int = 300_000) -> None:
     """Events of about 1 KB whose keys come in any order or not at all."""
     rng = random.Random(1)
     words = sorted({word for word in pydoc_data.topics.topics["types"].split() if word.isalpha()})
@@ -118,7 +118,7 @@ def nested(path: Path) -> None:
         return {key: fields[key] for key in rng.sample(list(fields), len(fields)) if rng.random() < 0.9}
 
     with path.open("w") as out:
-        for number in range(300_000):
+        for number in range(events):
             place = {"city": phrase(1), "lat": round(rng.uniform(-90, 90), 5), "lon": round(rng.uniform(-180, 180), 5)}
             items = [
                 jumble({"sku": f"SKU-{rng.randrange(50000)}", "name": phrase(4), "price": rng.randrange(9999) / 100})
@@ -177,6 +177,7 @@ GENERATORS: dict[str, Callable[[Path], None]] = {
     "messy.csv": partial(derive, MESSY, "csv"),
     "messy.jsonl": partial(derive, MESSY, "json"),
     "nested.jsonl": nested,
+    "events.jsonl": partial(nested, events=1_000_000),
     "wide.csv": partial(derive, WIDE, "csv"),
     "long-text.csv": partial(derive, LONG_TEXT, "csv"),
     "changes-1.csv": partial(derive, CHANGES.format(1), "csv"),

@@ -26,6 +26,7 @@ from contenders import (
 )
 from measure import Cost, in_child, time_call
 from store import filesystem
+from streams import HTTP, KAFKA
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Case:
     null: str | None = None
     stored: str | None = None  # an input that each program loads first, off the clock
     on_minio: bool = False
+    through_kafka: bool = False
     checksum: str = "l_orderkey"  # an integer column of the output
 
 
@@ -82,6 +84,9 @@ CASES = {
     "customers": Case("TPC-H customers, JSON Lines", "customer.jsonl", 2, checksum="c_custkey"),
     "upsert-1": upsert(1, 2, DELTA),
     "upsert-20": upsert(20, 2, DELTA),
+    "http": Case("JSON Lines over HTTP", "lineitem.jsonl", 0.67, (HTTP, LOAD)),
+    "kafka": Case("1 KB events from Kafka", "events.jsonl", 1, (KAFKA,), through_kafka=True),
+    "spark-kafka": Case("1 KB events from Kafka", "events.jsonl", 2, (KAFKA, SPARK), through_kafka=True),
     "spark-csv": Case("CSV, lineitem SF1", "lineitem.csv", 10, (LOAD, SPARK)),
     "spark-upsert-1": upsert(1, 5, SPARK),
     "spark-upsert-20": upsert(20, 5, SPARK),

@@ -9,9 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import commits
+import inputs
 import loads
 import report
 import store
+import streams
 
 CASES = [*loads.CASES, *commits.CASES]
 GROUPS = {
@@ -42,6 +44,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def run_load(case: loads.Case, runs: int, binaries: Path, data: Path) -> list[loads.Result]:
     with tempfile.TemporaryDirectory(prefix=".output-", dir=data) as scratch:
+        if case.through_kafka:
+            with streams.topic_of(inputs.ensure(data, case.source), binaries):
+                return loads.run(case, runs, binaries, data, scratch)
         if not case.on_minio:
             return loads.run(case, runs, binaries, data, scratch)
         with store.minio(Path(scratch)):

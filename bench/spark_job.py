@@ -1,6 +1,7 @@
 """Times one write by Spark with Hudi, after a small one has warmed the JVM, and prints the cost as JSON.
 
-Usage: spark_job.py HUDI_JAR CSV TABLE [KEY]. With a key, a table that exists is upserted into.
+Usage: spark_job.py CLASSPATH FILE TABLE [KEY]. With a key, a table that exists is upserted into.
+With $TOPIC_URL, the lines of FILE are streamed from that topic.
 """
 
 import json
@@ -12,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from measure import fsync_tree, peak_rss
-from pyspark.sql import SparkSession
+from pyspark.sql import SparkSession, functions
 
 jar, source, target, *key = sys.argv[1:]
+topic_url = os.environ.get("TOPIC_URL")
 os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
 settings = {
     "spark.driver.extraClassPath": jar,
@@ -35,7 +37,20 @@ def write(rows: Any, table: str) -> None:
         "hoodie.metadata.enable": "false",
         "hoodie.embed.timeline.server": "false",
     } | ({"hoodie.datasource.write.recordkey.field": key[0]} if key else {})
-    rows.write.format("hudi").options(**options).mode("append").save(table)
+    if rows.isStreaming:
+        stream = rows.writeStream.format("hudi").options(**options, checkpointLocation=f"{table}/.checkpoint")
+        stream.trigger(availableNow=True).start(table).awaitTermination()
+    else:
+        rows.write.format("hudi").options(**options).mode("append").save(table)
+
+
+def read(schema: Any) -> Any:
+    if not topic_url:
+        return spark.read.csv(source, header=True, schema=schema)
+    broker, topic = topic_url.removeprefix("kafka://").split("/")
+    options = {"kafka.bootstrap.servers": broker, "subscribe": topic, "startingOffsets": "earliest"}
+    records = spark.readStream.format("kafka").options(**options).load()
+    return records.select(functions.from_json(records.value.cast("string"), schema).alias("row")).select("row.*")
 
 
 def cpu_seconds() -> float:
@@ -44,12 +59,12 @@ def cpu_seconds() -> float:
 
 
 with tempfile.TemporaryDirectory() as scratch, open(source) as lines:
-    Path(scratch, "sample.csv").write_text("".join(lines.readlines(1 << 20)))
-    sample = spark.read.csv(f"{scratch}/sample.csv", header=True, inferSchema=True)
+    Path(scratch, "sample").write_text("".join(lines.readlines(1 << 20)))
+    sample = spark.read.load(f"{scratch}/sample", "json" if topic_url else "csv", header=True, inferSchema=True)
     for _ in range(1 + len(key)):
         write(sample, f"{scratch}/table")
 
 wall, cpu = time.perf_counter(), cpu_seconds()
-write(spark.read.csv(source, header=True, schema=sample.schema), target)
+write(read(sample.schema), target)
 fsync_tree(Path(target))
 print(json.dumps({"wall": time.perf_counter() - wall, "cpu": cpu_seconds() - cpu, "rss": peak_rss(jvm.pid())}))

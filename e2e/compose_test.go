@@ -2,11 +2,16 @@ package e2e
 
 import (
 	"encoding/json"
-	"os"
+	"fmt"
+	"net/http"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/goccy/go-yaml"
 
 	"ingest/internal/testenv"
 )
@@ -42,9 +47,11 @@ func TestComposeFile(t *testing.T) {
 	}
 
 	services, address := resolve("FOLDER="+inputs, "FILES=*.csv"), "127.0.0.1:"+testenv.FreePort(t)
+	broker, controller, server := "127.0.0.1:"+testenv.FreePort(t), "127.0.0.1:"+testenv.FreePort(t), "127.0.0.1:"+testenv.FreePort(t)
+	network := []string{"minio:9000", address, ":9000", address, "kafka:9092", broker, ":9092", broker, "kafka:9093", controller, ":9093", controller, ":8080", server}
 	plain := func(name, program string, arguments ...string) *process {
 		service := services[name]
-		replacements := []string{"minio:9000", address, ":9000", address}
+		replacements := slices.Clone(network)
 		for _, volume := range service.Volumes {
 			replacements = append(replacements, volume.Target, volume.Source)
 		}
@@ -84,10 +91,79 @@ func TestComposeFile(t *testing.T) {
 	eventually(t, "the designated writer holds the lease", func() bool {
 		return strings.Contains(plain("writer", ingest, "status", table).succeed(t), strconv.Itoa(designated.Process.Pid))
 	})
-	must(t, designated.Process.Signal(os.Interrupt))
-	designated.succeed(t)
 
-	got, err := wholeBatches(plain("writer", ingest, "cat", table).succeed(t))
-	must(t, err)
-	equal(t, got.contents(), firstBatches(files).contents())
+	// Kafka's image turns each KAFKA_A_B into the property a.b.
+	var properties string
+	for name, value := range services["kafka"].Environment {
+		name = strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(name, "KAFKA_"), "_", "."))
+		properties += fmt.Sprintf("%s=%s\n", name, strings.NewReplacer(network...).Replace(value))
+	}
+	testenv.StartKafka(t, broker, properties)
+	kafkaTool := func(class string, arguments ...string) *process {
+		return plain("topic", "java", append([]string{"-XX:TieredStopAtLevel=1", "-cp", testenv.Tool(t, "kafka") + "/*", "org.apache.kafka.tools." + class}, arguments...)...)
+	}
+	kafkaTool("TopicCommand", plain("topic", "").Args[1:]...).succeed(t)
+	running := []*process{designated, plain("server", ingest).start(t)}
+	for range services["consumer"].Deploy.Replicas {
+		running = append(running, plain("consumer", ingest).start(t))
+	}
+	records := duckDB(t, "SELECT to_json(r)::text AS line FROM "+quoted(batchFile(t, t.TempDir(), files))+" r").Rows
+	var lines string
+	for _, record := range records {
+		lines += record["line"].(string) + "\n"
+	}
+	kafkaTool("ConsoleProducer", "--bootstrap-server", broker, "--topic", "demo").withInput(lines).succeed(t)
+	awaitReady(t, server)
+	token := "Bearer " + services["server"].Environment["INGEST_TOKEN"]
+	if got := send(http.MethodPost, server, "/v1/tables/demo/rows", readFile(t, batchFile(t, t.TempDir(), files+1)), "Authorization", token); got.status != http.StatusOK {
+		t.Fatal(got)
+	}
+
+	var got batchSet
+	eventually(t, "the records are loaded", func() bool {
+		var err error
+		got, err = wholeBatches(plain("writer", ingest, "cat", table).succeed(t))
+		return err == nil && len(got) == files+2
+	})
+	for _, service := range running {
+		service.terminate(t)
+	}
+	equal(t, got.contents(), firstBatches(files+2).contents())
+}
+
+// No cluster is needed to show that the program takes each container's arguments, and serves its probes.
+func TestKubernetesManifests(t *testing.T) {
+	t.Parallel()
+	p, k := onMinIO(t), newTopic(t, 1)
+	p.do(t, "create")
+	type probe struct {
+		HTTPGet struct{ Path string } `yaml:"httpGet"`
+	}
+	var manifest struct {
+		Spec struct {
+			Template struct {
+				Spec struct {
+					Containers []struct {
+						Args     []string
+						Liveness probe `yaml:"livenessProbe"`
+						Ready    probe `yaml:"readinessProbe"`
+					}
+				}
+			}
+		}
+	}
+	for _, name := range []string{"consumers", "server", "services"} {
+		must(t, yaml.Unmarshal([]byte(readFile(t, testenv.Checkout(t, "examples/kubernetes/"+name+".yaml"))), &manifest))
+		container, address := manifest.Spec.Template.Spec.Containers[0], "127.0.0.1:"+testenv.FreePort(t)
+		local := strings.NewReplacer("$(TOPIC)", k.url, "$(TABLE)", p.table, "$(ROOT)", p.bucket.URL(""), ":8080", address)
+		for i, argument := range container.Args {
+			container.Args[i] = local.Replace(argument)
+		}
+		pod := p.ingest(t, container.Args...).start(t)
+		eventually(t, name+" passes its probes", func() bool {
+			return get(address, container.Liveness.HTTPGet.Path).body+get(address, container.Ready.HTTPGet.Path).body == "{}\n{}\n"
+		})
+		time.Sleep(time.Second)
+		pod.terminate(t)
+	}
 }

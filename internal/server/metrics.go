@@ -50,7 +50,9 @@ func newMetrics(monitor *monitor) *metrics {
 	return m
 }
 
-func (m *metrics) handler() http.Handler { return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}) }
+func (m *metrics) handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{})
+}
 
 func (m *metrics) countCommit(commit ingest.CommitEvent) {
 	table := asLabel(commit.Table)

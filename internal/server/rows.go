@@ -23,11 +23,14 @@ const (
 	defaultMaxBody     = 64 << 20
 	defaultMaxQueued   = 1 << 30
 	defaultMaxRequests = 2000
+	maxNameBytes       = 128
 	maxKeyBytes        = 255
 )
 
-// tableName has no slash and no leading dot, so it cannot leave the root.
-var tableName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$`)
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.-]*$`)
+
+// isTableName allows no slash and no leading dot, so no name can leave the root.
+func isTableName(name string) bool { return len(name) <= maxNameBytes && namePattern.MatchString(name) }
 
 // formats leaves other media types, such as curl's default, to be detected.
 var formats = map[string]string{
@@ -80,7 +83,9 @@ func (s *Server) TakeRows(ctx context.Context, opts RowsOptions) (err error) {
 	return nil
 }
 
-func (r *rows) location(name string) string { return strings.TrimSuffix(r.root.URL(), "/") + "/" + name }
+func (r *rows) location(name string) string {
+	return strings.TrimSuffix(r.root.URL(), "/") + "/" + name
+}
 
 // tableNames lists the first folders of the root that could be tables.
 func (r *rows) tableNames(ctx context.Context) ([]string, error) {
@@ -90,7 +95,7 @@ func (r *rows) tableNames(ctx context.Context) ([]string, error) {
 			if listed++; err != nil || listed > maxOpenTables {
 				return names, err
 			}
-			if name := strings.TrimSuffix(entry.Key, "/"); entry.Folder && tableName.MatchString(name) {
+			if name := strings.TrimSuffix(entry.Key, "/"); entry.Folder && isTableName(name) {
 				names = append(names, name)
 			}
 		}
@@ -131,7 +136,7 @@ func (r *rows) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	defer func() { r.queuedBytes.Add(-body.counted) }()
 	defer r.queuedRequests.Add(-1)
 	switch waiting := r.queuedRequests.Add(1); {
-	case !tableName.MatchString(name):
+	case !isTableName(name):
 		fail(w, http.StatusBadRequest, errors.New("a table's name has up to 128 letters, digits, and any of _.- and does not start with . or -"))
 	case len(key) > maxKeyBytes:
 		fail(w, http.StatusBadRequest, fmt.Errorf("an Idempotency-Key has at most %d bytes", maxKeyBytes))

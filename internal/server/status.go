@@ -91,7 +91,7 @@ func (s *Server) find(ctx context.Context, location string) (*watchedTable, erro
 		return nil, ingest.ErrNoTable
 	}
 	name := strings.TrimPrefix(location, s.rows.location(""))
-	if !tableName.MatchString(name) {
+	if !isTableName(name) {
 		return nil, ingest.ErrNoTable
 	}
 	table, err := ingest.Open(ctx, s.rows.location(name), s.rows.Intake.Run.Options)

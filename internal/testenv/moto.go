@@ -1,7 +1,6 @@
 package testenv
 
 import (
-	"net"
 	"path/filepath"
 	"testing"
 )
@@ -14,15 +13,9 @@ func Moto(t testing.TB) {
 	address := motoServer.Get(t, func() string {
 		port := FreePort(t)
 		Server{
-			Dir:  ServerDir(t, "moto"),
-			Args: []string{filepath.Join(Tool(t, "moto"), "bin", "moto_server"), "-H", "127.0.0.1", "-p", port},
-			Ready: func() error {
-				conn, err := net.Dial("tcp", "127.0.0.1:"+port)
-				if err != nil {
-					return err
-				}
-				return conn.Close()
-			},
+			Dir:   ServerDir(t, "moto"),
+			Args:  []string{filepath.Join(Tool(t, "moto"), "bin", "moto_server"), "-H", "127.0.0.1", "-p", port},
+			Ready: Listening("127.0.0.1:" + port),
 		}.Start(t)
 		return "http://127.0.0.1:" + port
 	})

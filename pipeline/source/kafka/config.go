@@ -66,7 +66,7 @@ type Config struct {
 	Lag func(records int64)
 }
 
-var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
+var topicName = regexp.MustCompile(`^[a-zA-Z0-9._-]+$`)
 
 // Parse returns the brokers and topics that the URLs name.
 func Parse(urls []string) (brokers, topics []string, err error) {
