@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -16,7 +17,9 @@ import (
 const (
 	maxClaimedFiles = 4096
 	maxClaimedBytes = 16 << 20
-	claimGrowth     = 4
+	claimGrowth     = 8
+	// A group of many files may have this much for each, as it costs a swap of every board.
+	claimedBytesPerFile = 16 << 10
 )
 
 // feed is an input within one attempt. It hands out files, claiming them as they are started.
@@ -109,7 +112,7 @@ func (f *feed) next(ctx context.Context) ([]*source.File, error) {
 
 // nextGroup returns the files to claim next, or none if the commit is full.
 func (f *feed) nextGroup() []*source.File {
-	room := int64(maxClaimedBytes)
+	room := max(maxClaimedBytes, int64(f.groupFiles)*claimedBytesPerFile)
 	if !f.readsAll {
 		room = min(room, f.attempt.roomInCommit())
 	}
@@ -131,7 +134,7 @@ func (a *attempt) roomInCommit() int64 {
 	case a.opts.CommitBytes > 0:
 		return a.opts.CommitBytes - a.takenBytes
 	}
-	return maxClaimedBytes
+	return math.MaxInt64
 }
 
 func (a *attempt) took(file *source.File) {

@@ -51,6 +51,9 @@ func (w *writing) newShape(env *pipeline.Env, input *arrow.Schema) (_ *shape, er
 		return nil, explainUnknown(err, s.conformed)
 	}
 	s.missing, s.stages = typing.Missing(), append(s.stages, typing.Apply)
+	if s.stored.NumFields() == s.conformed.NumFields() { // partitioning adds no column
+		return s, nil
+	}
 	computing, err := w.partitioning.bind(withMarks(s.conformed))
 	if err != nil {
 		return nil, err

@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"ingest/commitlog/hudi"
 	"ingest/internal/storage"
 )
 
@@ -148,7 +145,7 @@ func (l *Log) publish(ctx context.Context, instant string, o *outcome) (fate, er
 
 // reveal gives the staged files their names, and reports whether all of them now have one.
 func (l *Log) reveal(ctx context.Context, instant string, tickets []storage.Ticket) (bool, error) {
-	partitions := l.unmarkedPartitions(tickets)
+	partitions := l.markAlike(ctx, l.unmarkedPartitions(tickets), instant)
 	var missing atomic.Bool
 	err := l.fanOut(len(tickets)+len(partitions), func(i int) error {
 		if i >= len(tickets) {
@@ -165,30 +162,6 @@ func (l *Log) reveal(ctx context.Context, instant string, tickets []storage.Tick
 		return err
 	})
 	return !missing.Load(), err
-}
-
-func (l *Log) unmarkedPartitions(tickets []storage.Ticket) []string {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	var partitions []string
-	for _, ticket := range tickets {
-		if partition := hudi.PartitionOf(ticket.Key); !l.partitions[partition] && !strings.HasPrefix(ticket.Key, hudi.MetaFolder) {
-			partitions = append(partitions, partition)
-		}
-	}
-	slices.Sort(partitions)
-	return slices.Compact(partitions)
-}
-
-func (l *Log) markPartition(ctx context.Context, partition, instant string) error {
-	key := strings.TrimPrefix(partition+"/"+hudi.PartitionMetadataName, "/")
-	if err := l.ensure(ctx, key, hudi.PartitionMetadata(partition, instant)); err != nil {
-		return err
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.partitions[partition] = true
-	return nil
 }
 
 // finishWithFileMissing handles a used ticket with no file. Either the commit was published long ago

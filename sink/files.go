@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
 
 	"ingest/commitlog"
 	"ingest/commitlog/hudi"
@@ -39,6 +40,8 @@ type files struct {
 	open   commitlog.DataFile
 	upload storage.Upload // nil between files
 	file   *parquetwrite.File
+	// sealing makes the last of done durable, which would otherwise hold up the rows of the next.
+	sealing errgroup.Group
 }
 
 func (f *files) write(group *parquetwrite.Group) error {
@@ -49,7 +52,7 @@ func (f *files) write(group *parquetwrite.Group) error {
 		}
 	}
 	if f.upload != nil && !f.isOnlyFile() && f.file.Size()+group.Bytes() > opts.FileBytes {
-		if err := f.finish(); err != nil {
+		if err := f.end(); err != nil {
 			return err
 		}
 	}
@@ -101,15 +104,22 @@ func (f *files) start() error {
 	return nil
 }
 
-// finish completes the open file, if there is one.
-func (f *files) finish() (err error) {
-	if f.upload == nil {
-		return nil
+// finish returns once every file is complete and durable.
+func (f *files) finish() error {
+	if f.upload != nil {
+		if err := f.end(); err != nil {
+			return err
+		}
+	}
+	return f.sealing.Wait()
+}
+
+// end completes the open file.
+func (f *files) end() error {
+	if err := f.sealing.Wait(); err != nil {
+		return err
 	}
 	if err := f.file.Close(); err != nil {
-		return f.failure(err)
-	}
-	if f.open.Ticket, err = f.upload.Finish(); err != nil {
 		return f.failure(err)
 	}
 	f.open.Bytes, f.open.Rows = f.file.Size(), f.file.Rows()
@@ -121,11 +131,21 @@ func (f *files) finish() (err error) {
 		keys.FieldID = RecordKeyField
 		f.open.Columns = append(f.open.Columns, commitlog.ColumnStats(keys))
 	}
-	f.done, f.upload, f.file = append(f.done, f.open), nil, nil
+	f.done = append(f.done, f.open)
+	done, upload := &f.done[len(f.done)-1], f.upload
+	f.upload, f.file = nil, nil
+	f.sealing.Go(func() (err error) {
+		if done.Ticket, err = upload.Finish(); err != nil {
+			_ = upload.Abort() // table services remove what this leaves
+			return fmt.Errorf("write %s: %w", done.Path, err)
+		}
+		return nil
+	})
 	return nil
 }
 
 func (f *files) abort() {
+	_ = f.sealing.Wait() // its ticket is the stager's to drop
 	if f.upload != nil {
 		_ = f.upload.Abort() // table services remove what this leaves
 		f.upload = nil

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -57,6 +58,8 @@ type local struct {
 	input     bool
 	folders   folders
 	spellings spellings
+	// naming is held to add a staged file. The kernel would make the callers take turns too, but spinning.
+	naming sync.Mutex
 }
 
 func (l *local) URL() string    { return l.root }

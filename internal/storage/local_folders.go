@@ -39,15 +39,19 @@ func (f *folders) sync(path string) error {
 		return nil
 	}
 	covered := state.changes.Load()
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(folder.Sync(), folder.Close()); err != nil {
+	if err := syncPath(path); err != nil {
 		return err
 	}
 	state.synced = covered
 	return nil
+}
+
+func syncPath(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
 }
 
 // ensure creates a folder at or under root, and makes its name and its parents' durable.

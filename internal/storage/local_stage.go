@@ -15,6 +15,8 @@ const (
 	gatherBytes = 32 << 10
 	// writeBackBytes is how much is written between two requests to start write-back.
 	writeBackBytes = 4 << 20
+	// syncBytes is how much is written between two fsyncs in the background, which empty the disk's own cache.
+	syncBytes = 16 << 20
 )
 
 // heldUploads bounds the staged files that stay open. The others are opened for each write.
@@ -45,7 +47,9 @@ func (l *local) Stage(ctx context.Context, key string) (Upload, error) {
 	}
 	u := &localUpload{store: l, ticket: Ticket{Key: key, ID: ownName(stagedKind, key)}}
 	u.path = filepath.Join(l.staging, u.ticket.ID)
+	l.naming.Lock()
 	file, err := os.OpenFile(u.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	l.naming.Unlock()
 	if err != nil {
 		return nil, u.fail(err)
 	}
@@ -65,6 +69,8 @@ type localUpload struct {
 	gathered []byte
 	size     int64
 	flushing int64 // write-back was started up to here
+	synced   int64 // an fsync was started at this size
+	syncing  chan error
 	err      error
 }
 
@@ -88,7 +94,16 @@ func (u *localUpload) release() error {
 	defer heldUploads.give()
 	file := u.held
 	u.held, u.gathered = nil, nil
-	return file.Close()
+	return errors.Join(u.awaitSync(), file.Close())
+}
+
+// awaitSync returns the error of the fsync in the background, which no later one would report again.
+func (u *localUpload) awaitSync() error {
+	syncing := u.syncing
+	if u.syncing = nil; syncing == nil {
+		return nil
+	}
+	return <-syncing
 }
 
 // use runs do on the open file.
@@ -137,6 +152,14 @@ func (u *localUpload) append(file *os.File, p []byte) error {
 		startWriteBack(file, u.flushing, end-u.flushing)
 		u.flushing = end
 	}
+	if u.held == nil || u.size-u.synced < syncBytes || u.syncing != nil && len(u.syncing) == 0 {
+		return nil
+	} else if err := u.awaitSync(); err != nil {
+		return err
+	}
+	syncing := make(chan error, 1)
+	u.syncing, u.synced = syncing, u.size
+	go func() { syncing <- file.Sync() }()
 	return nil
 }
 

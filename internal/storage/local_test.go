@@ -107,6 +107,21 @@ func TestListingFollowsLinks(t *testing.T) {
 	}
 }
 
+func TestCreateManyKeepsWhatIsThere(t *testing.T) {
+	store := open(t, t.TempDir(), storage.Options{})
+	check(t, store.Put(t.Context(), "a/x/m", []byte("old")))
+	check(t, store.(storage.ManyCreator).CreateMany(t.Context(), []string{"a/x/m", "a/y/m", "b/y/m"}, []byte("new")))
+	check(t, store.Put(t.Context(), "a/y/m", []byte("newer")))
+	for key, want := range map[string]string{"a/x/m": "old", "a/y/m": "newer", "b/y/m": "new"} {
+		if data, _, err := store.Get(t.Context(), key); err != nil || string(data) != want {
+			t.Errorf("%s holds %q, %v; want %q", key, data, err, want)
+		}
+	}
+	if got := keys(t, store); len(got) != 3 {
+		t.Errorf("listed %q", got)
+	}
+}
+
 func TestManyUploadsNeedFewDescriptors(t *testing.T) {
 	store := open(t, t.TempDir(), storage.Options{})
 	held, err := os.ReadDir("/dev/fd") // by other tests' connections

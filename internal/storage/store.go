@@ -117,3 +117,9 @@ type Store interface {
 	// Staged yields the unused tickets, without their parts, as far as the store can list them.
 	Staged(ctx context.Context) iter.Seq2[Ticket, error]
 }
+
+// ManyCreator is a Store that can write the same bytes under many keys for less than one Create each.
+type ManyCreator interface {
+	// CreateMany writes those of the objects that are absent. They must never be changed in place.
+	CreateMany(ctx context.Context, keys []string, data []byte) error
+}

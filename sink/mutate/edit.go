@@ -3,6 +3,7 @@ package mutate
 import (
 	"context"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
@@ -72,8 +73,9 @@ func (m *Mutation) rewriteAll(ctx context.Context, merging func(batch.Batch) err
 			changed = append(changed, e)
 		}
 	}
-	return m.eachFile(ctx, changed, func(ctx context.Context, e *edit) ([]commitlog.DataFile, error) {
+	return m.eachFile(ctx, changed, func(ctx context.Context, e *edit, filled func()) ([]commitlog.DataFile, error) {
 		return m.newVersion(ctx, e.file, func(write func(batch.Batch) error) error {
+			defer filled()
 			err := m.copyKept(ctx, e, write, merging)
 			if err == nil && e.added != nil {
 				err = e.added(write)
@@ -84,7 +86,8 @@ func (m *Mutation) rewriteAll(ctx context.Context, merging func(batch.Batch) err
 }
 
 // eachFile works on large files one by one, and on small ones, whose time goes into waiting for the store, together.
-func (m *Mutation) eachFile(ctx context.Context, edits []*edit, work func(context.Context, *edit) ([]commitlog.DataFile, error)) ([]commitlog.DataFile, error) {
+// Work may call filled once it only waits for its file to be durable, which lets the next begin.
+func (m *Mutation) eachFile(ctx context.Context, edits []*edit, work func(_ context.Context, _ *edit, filled func()) ([]commitlog.DataFile, error)) ([]commitlog.DataFile, error) {
 	const atOnceShare = 64
 	room := max(m.opts.Budget.Limit()/atOnceShare, 1)
 	atOnce, written := semaphore.NewWeighted(room), make([][]commitlog.DataFile, len(edits))
@@ -96,8 +99,9 @@ func (m *Mutation) eachFile(ctx context.Context, edits []*edit, work func(contex
 			break
 		}
 		workers.Go(func() (err error) {
-			defer atOnce.Release(weight)
-			written[i], err = work(working, e)
+			filled := sync.OnceFunc(func() { atOnce.Release(weight) })
+			defer filled()
+			written[i], err = work(working, e, filled)
 			return err
 		})
 	}

@@ -151,7 +151,14 @@ func (f filter) locate(hash uint64) (word *uint64, mask uint64) {
 	return &f[hash>>32*uint64(len(f))>>32], 1<<(hash&63) | 1<<(hash>>6&63) | 1<<(hash>>12&63)
 }
 
-func (f filter) mayHold(hash uint64) bool {
-	word, mask := f.locate(hash)
-	return *word&mask == mask
+// sift returns the places of the hashes that it may hold. It has no branch, so its cache misses overlap.
+func (f filter) sift(hashes []uint64, reused []int) []int {
+	places, kept := slices.Grow(reused[:0], len(hashes))[:len(hashes)], 0
+	for i, hash := range hashes {
+		word, mask := f.locate(hash)
+		lacking := mask &^ *word
+		places[kept] = i
+		kept += int(^(lacking | -lacking) >> 63)
+	}
+	return places[:kept]
 }

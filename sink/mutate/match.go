@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"golang.org/x/sync/errgroup"
 
 	"ingest/internal/batch"
 	"ingest/internal/scan"
@@ -35,7 +36,11 @@ type inputBatch struct {
 }
 
 // keyEncoder is one goroutine's scratch.
-type keyEncoder struct{ keys, orders, one batch.Keys }
+type keyEncoder struct {
+	keys, orders, one batch.Keys
+	hashes            []uint64
+	candidates        []int
+}
 
 func (m *Mutation) newMatching(key []string, orderBy string) *matching {
 	k := &matching{Mutation: m, columns: slices.Clone(key), ordered: orderBy != "", input: m.newIndex(), stored: m.newIndex()}
@@ -99,26 +104,45 @@ func (k *matching) findStored(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var e keyEncoder
-	opts := scan.Options{Columns: k.columns, MayMatch: k.sought.mayMatch, RecordKeys: k.sought.recordKeys}
-	return k.scanFiles(ctx, opts, func(*edit) bool { return true }, func(file int, b batch.Batch) error {
-		k.encode(&e, b.Rows(), b.Record.Columns())
-		fates, first := &k.edits[file].fates, b.Lines.First-1
-		return k.stored.add(func(yield func(uint64, *entry) bool) {
-			next := entry{unit: uint32(file)}
-			for row := range b.Rows() {
-				hash := hashOf(e.keys.At(row))
-				if !known.mayHold(hash) || fates.of(first+int64(row)) != keep {
-					continue
-				}
-				fates.cover(first + int64(b.Rows()))
-				if next.key, next.row = e.keys.At(row), uint32(first)+uint32(row); k.ordered {
-					next.order = e.orders.At(row)
-				}
-				if !yield(hash, &next) {
-					return
-				}
-			}
+	// One scan hands its batches to one goroutine, so two share the files out.
+	const lanes = 2
+	laneOf, opts := map[*edit]int{}, scan.Options{Columns: k.columns, MayMatch: k.sought.mayMatch, RecordKeys: k.sought.recordKeys}
+	for i := range k.edits {
+		laneOf[&k.edits[i]] = i % lanes
+	}
+	scans, ctx := errgroup.WithContext(ctx)
+	for lane := range lanes {
+		scans.Go(func() error {
+			var e keyEncoder
+			return k.scanFiles(ctx, opts, func(each *edit) bool { return laneOf[each] == lane }, func(file int, b batch.Batch) error {
+				return k.addStored(&e, known, file, b)
+			})
 		})
+	}
+	return scans.Wait()
+}
+
+func (k *matching) addStored(e *keyEncoder, known filter, file int, b batch.Batch) error {
+	k.encode(e, b.Rows(), b.Record.Columns())
+	e.hashes = e.hashes[:0]
+	for row := range b.Rows() {
+		e.hashes = append(e.hashes, hashOf(e.keys.At(row)))
+	}
+	e.candidates = known.sift(e.hashes, e.candidates)
+	fates, first := &k.edits[file].fates, b.Lines.First-1
+	return k.stored.add(func(yield func(uint64, *entry) bool) {
+		next := entry{unit: uint32(file)}
+		for _, row := range e.candidates {
+			if fates.of(first+int64(row)) != keep {
+				continue
+			}
+			fates.cover(first + int64(b.Rows()))
+			if next.key, next.row = e.keys.At(row), uint32(first)+uint32(row); k.ordered {
+				next.order = e.orders.At(row)
+			}
+			if !yield(e.hashes[row], &next) {
+				return
+			}
+		}
 	})
 }

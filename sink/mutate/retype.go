@@ -52,7 +52,7 @@ func (m *Mutation) retype(ctx context.Context, before, after *arrow.Schema) (Out
 	for i := range all {
 		all[i] = &m.edits[i]
 	}
-	files, err := m.eachFile(ctx, all, func(ctx context.Context, e *edit) ([]commitlog.DataFile, error) {
+	files, err := m.eachFile(ctx, all, func(ctx context.Context, e *edit, _ func()) ([]commitlog.DataFile, error) {
 		stored, err := scan.New(m.log.Store(), []commitlog.DataFile{e.file}, scan.Options{Schema: before, Columns: wholeRows, Budget: m.opts.Budget})
 		if err != nil {
 			return nil, err

@@ -1,6 +1,8 @@
 package conform
 
 import (
+	"sync/atomic"
+
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/internal/batch"
@@ -15,11 +17,14 @@ type Plan struct {
 	from       []int // the source of each column, or -1
 	converters []Converter
 	missing    []string
+	// last is the schema of the last batch, which spares making another with the same dictionary types.
+	last atomic.Pointer[arrow.Schema]
 }
 
 // New matches the columns of two schemas. One that to lacks is an *UnknownColumnError.
 func New(from, to *arrow.Schema, opts Options) (*Plan, error) {
 	p := &Plan{to: to, opts: opts, converters: make([]Converter, to.NumFields())}
+	p.last.Store(to)
 	targets := to.Fields()
 	var err error
 	if p.from, err = (&rules{Options: opts}).checkFields(from.Fields(), targets, "", &p.missing); err != nil {
@@ -59,7 +64,8 @@ func (p *Plan) Apply(b batch.Batch) (batch.Batch, error) {
 		}
 	}
 	converted := b
-	converted.Record = batch.NewRecord(p.to, columns, b.Rows())
+	converted.Record = batch.NewRecord(p.last.Load(), columns, b.Rows())
+	p.last.Store(converted.Record.Schema())
 	if len(failures) == 0 {
 		return converted, nil
 	}
