@@ -21,6 +21,11 @@ const (
 	studiedBytes = 256 << 20
 )
 
+// tableError is a failure of a table itself, not of the rows for it.
+type tableError struct{ error }
+
+func (e tableError) Unwrap() error { return e.error }
+
 // attempt is one run of the graph, which ends in one commit to each table, or in none.
 type attempt struct {
 	*run
@@ -105,7 +110,7 @@ func (a *attempt) execute(ctx context.Context) (err error) {
 	}
 	for _, w := range a.writes {
 		if err := w.commit(ctx); err != nil {
-			return &pipeline.StepError{Step: w.step, Err: err}
+			return &pipeline.StepError{Step: w.step, Err: tableError{err}}
 		}
 	}
 	for _, e := range a.exports {
@@ -130,7 +135,7 @@ func (a *attempt) begin(ctx context.Context) (*pipeline.Prepared, error) {
 	for _, w := range a.writes {
 		moved, err := w.begin(ctx, overlap)
 		if err != nil {
-			return nil, errors.Join(&pipeline.StepError{Step: w.step, Err: err}, prepared.Close())
+			return nil, errors.Join(&pipeline.StepError{Step: w.step, Err: tableError{err}}, prepared.Close())
 		}
 		stale = stale || moved
 	}

@@ -71,7 +71,7 @@ func (l *windowLoader) openStream(ctx context.Context, every time.Duration, byte
 	engine := l.opts.Engine
 	config := kafka.Config{
 		URLs: op.Paths, Start: cmp.Or(op.Start, kafka.Earliest), SkipLost: op.SkipLost, TLS: op.TLS, SASL: op.SASL,
-		Registry: op.Registry, Columns: op.KafkaColumns, Debezium: op.Format == formatDebezium, WithPosition: l.wantsPosition(),
+		Registry: op.Registry, Columns: op.KafkaColumns, Debezium: op.Format == formatDebezium, WithPosition: l.withPosition,
 		Every: every, Bytes: bytes, Holding: source.NewHolding(engine.Budget, engine.Spill, engine.Budget.Limit()/heldShare), Logger: l.opts.Logger, Lag: lag,
 		Positions: func(_ context.Context, keys []string) ([][]source.Position, error) {
 			return slices.Repeat([][]source.Position{{{}}}, len(keys)), nil

@@ -113,12 +113,13 @@ func TestWatchLoadsEachFinishedFileOnce(t *testing.T) {
 	t.Parallel()
 	l := newLake(t)
 	l.file("in/m.csv", "id\n1\n")
-	for _, unfinished := range []string{"in/.x.csv", "in/x.csv.tmp", "in/x.csv.part", "in/x.csv~", "in/_temporary/x.csv", "in/empty.csv"} {
+	for _, unfinished := range []string{"in/.x.csv", "in/x.csv.tmp", "in/x.csv.part", "in/x.csv~", "in/_temporary/x.csv", "in/b.tmp/x.csv", "in/empty.csv"} {
 		l.file(unfinished, map[bool]string{true: "id\n99\n"}[unfinished != "in/empty.csv"])
 	}
 	first := l.follow(l.path("in"), "t", ingest.LoadOptions{Input: watching})
 	second := l.follow(l.path("in"), "t", ingest.LoadOptions{Input: watching})
 	first.awaitRows("t", "1")
+	l.must(os.Symlink("nowhere", l.path("in/y.csv")))
 	l.file("in/z.csv", "id\n2\n")
 	l.file("in/a/before the last name.csv", "id\n3\n")
 	l.file("in/empty.csv", "id\n4\n")

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"ingest/commitlog/hudi"
 	"ingest/internal/batch"
 	"ingest/internal/storage"
 	"ingest/pipeline/source"
@@ -73,12 +74,13 @@ type Receipt struct {
 // Intake writes the uploads of many goroutines to one table, which it creates if need be.
 // Those that arrive during a commit share the next. A bad upload fails alone.
 type Intake struct {
-	loader  *windowLoader
-	holding *source.Holding
-	pace    *rate.Limiter
-	arrived chan struct{}
-	stop    context.CancelFunc
-	stopped chan struct{}
+	loader   *windowLoader
+	holding  *source.Holding
+	pace     *rate.Limiter
+	arrived  chan struct{}
+	stop     context.CancelFunc
+	stopped  chan struct{}
+	lastUsed time.Time
 
 	mu      sync.Mutex
 	waiting []*ticket
@@ -103,10 +105,8 @@ func NewIntake(ctx context.Context, table string, opts IntakeOptions) (*Intake, 
 	}
 	graph, _ := LoadOptions{Input: opts.Input, Write: opts.Write}.graph(nil, table) // it has no expressions to be wrong
 	loader, err := newWindowLoader(ctx, graph, graph.Steps[0].Name, opts.Run, false)
-	if err = withoutStep(err); mayPass(err, true) {
-		return nil, errors.Join(ErrTryLater, err)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, withoutStep(err)
 	}
 	engine := loader.opts.Engine
 	holding, _ := holdings.LoadOrStore(engine.Budget, source.NewHolding(engine.Budget, engine.Spill, engine.Budget.Limit()/heldShare))
@@ -229,15 +229,38 @@ func (in *Intake) nextGroup(ctx context.Context) (group []*ticket, left, closed 
 	return group, len(later) > 0, in.closed
 }
 
+// load copes with a table that was removed or made anew under the Intake.
+func (in *Intake) load(ctx context.Context, window *source.Window) error {
+	defer func() { in.lastUsed = time.Now() }()
+	// A commit to a table that is gone would leave a file where the next must be created.
+	if table := in.loader.targets[0].table; table.log != nil && time.Since(in.lastUsed) > time.Second {
+		if _, err := table.store.Stat(ctx, hudi.PropertiesKey); errors.Is(err, storage.ErrNotFound) {
+			if err := in.loader.reopen(ctx); err != nil {
+				return tableError{err}
+			}
+		}
+	}
+	err := in.loader.load(ctx, window, window.Parts)
+	if isTables(err) && !mayPass(err, false) && in.loader.reopen(ctx) == nil {
+		err = in.loader.load(ctx, window, window.Parts)
+	}
+	return err
+}
+
+// isTables reports whether a failure is the table's or the store's, and not an upload's.
+func isTables(err error) bool {
+	return errors.As(err, new(tableError)) || mayPass(err, true) || errors.Is(err, storage.ErrNotFound)
+}
+
 // commit halves a group whose failure names no upload, until the one at fault stands alone.
 func (in *Intake) commit(ctx context.Context, group []*ticket) {
 	window := &source.Window{}
 	for _, t := range group {
 		window.Parts = append(window.Parts, &t.Part)
 	}
-	err := withoutStep(in.loader.load(ctx, window, window.Parts))
+	err := withoutStep(in.load(ctx, window))
 	events, table := in.loader.opts.Events, in.loader.targets[0].table.Location()
-	outage := ctx.Err() != nil || mayPass(err, true) || errors.Is(err, storage.ErrNotFound)
+	outage := ctx.Err() != nil || isTables(err)
 	if outage {
 		in.loader.opts.Logger.Warn("could not commit", "table", table, "error", err)
 		events.Outage(table, err)

@@ -81,7 +81,7 @@ func TestDebeziumFeed(t *testing.T) {
 	k, opts := newTopic(t, 1), ingest.LoadOptions{Input: ingest.InputOptions{Format: "debezium"}}
 	const unchanged = "__debezium_unavailable_value"
 	row := func(id int, body string, lsn int) string {
-		return fmt.Sprintf("%d,%s,-1.25,2025-03-01,2025-03-01T08:30:00.000001Z,08:30:00.5,12.345,@%020d", id, body, lsn)
+		return fmt.Sprintf("%d,%s,-1.25,2025-03-01,2025-03-01T08:30:00.000001Z,08:30:00.5,12.345,@%020d.%020d", id, body, lsn, map[bool]int{true: lsn}[lsn != 9])
 	}
 	k.send(change("r", 9, 1, "long"), change("c", 10, 2, "b"), change("c", 11, 3, "first"), change("u", 12, 3, "second"), change("u", 13, 3, unchanged))
 	k.load(opts, row(1, "long", 9), row(2, "b", 10), row(3, "second", 13))
@@ -92,6 +92,43 @@ func TestDebeziumFeed(t *testing.T) {
 	k.load(opts, row(1, "long", 100), row(3, "second", 13))
 	k.sendValues(`{"op":"t","source":{"lsn":102}}`)
 	k.wantError(k.follow(k.url, "t", opts).failure(), "offset 9: the source table was truncated")
+	opts.Input.OnBadRow = "quarantine"
+	k.wantError(k.follow(k.url, "t", opts).failure(), "offset 9: the source table was truncated")
+}
+
+func TestPostgreSQLChangesGoByCommit(t *testing.T) {
+	k, opts := newTopic(t, 1), ingest.LoadOptions{Input: ingest.InputOptions{Format: "debezium"}, Select: "id, v", Write: ingest.WriteOptions{Key: []string{"id"}}}
+	send := func(op, lastCommit, lsn string, id int, v string) {
+		k.sendValues(fmt.Sprintf(`{"op":%q,"after":{"id":%d,"v":%q,"other":1},"source":{"sequence":"[%s,null]","lsn":%s}}`, op, id, v, lastCommit, lsn))
+	}
+	at := func(commit, lsn int) string { return fmt.Sprintf(",@%020d.%020d", commit, lsn) }
+	send("r", "null", "1000", 1, "snapshot")
+	send("u", "null", "990", 1, "open during it")
+	send("u", `\"1010\"`, "2000", 2, "first")
+	send("r", `\"2010\"`, "null", 2, "incremental")
+	k.load(opts, "1,open during it"+at(1000, 990), "2,incremental"+at(2010, 0))
+	send("u", `\"2020\"`, "1990", 2, "committed last")
+	k.load(opts, "1,open during it"+at(1000, 990), "2,committed last"+at(2020, 1990))
+
+	send("c", `\"2030\"`, "2040", 3, "__debezium_unavailable_value")
+	k.wantError(k.follow(k.url, "t", opts).failure(), "REPLICA IDENTITY FULL")
+	for _, unsafe := range []ingest.LoadOptions{{Input: opts.Input, Where: "v = 'a'"}, {Input: opts.Input, Select: "id, v as w"}} {
+		k.wantError(k.follow(k.url, "t", unsafe).failure(), "only whole")
+	}
+}
+
+func TestUnchangedValuesTakeFewFiles(t *testing.T) {
+	k := newTopic(t, 1)
+	var events []*kgo.Record
+	for lsn := range 3000 {
+		events = append(events, change("u", 100+lsn, 1, []string{fmt.Sprint("v", lsn), "__debezium_unavailable_value"}[lsn%2]))
+	}
+	k.send(events...)
+	opts := ingest.LoadOptions{Input: ingest.InputOptions{Format: "debezium"}, Select: "id, body", Run: quickly()}
+	opts.Run.CommitEvery = 3 * time.Second
+	if k.load(opts, fmt.Sprintf("1,v2998,@%020d.%020[1]d", 3099)); k.commitsOfRows("t") != 1 {
+		t.Errorf("they took %d commits", k.commitsOfRows("t"))
+	}
 }
 
 func TestDebeziumInAvroFromMySQL(t *testing.T) {

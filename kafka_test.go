@@ -243,6 +243,14 @@ func TestEachTableGetsWhatItLacks(t *testing.T) {
 	k.wantRows("new", numbers(30, 60)...)
 }
 
+func TestAColumnThatNoRecordHasYet(t *testing.T) {
+	k, opts := newTopic(t, 1), ingest.LoadOptions{Where: "rare is null or rare > 0", Select: "n"}
+	k.sendNumbers(0, 1, 1)
+	k.wantError(k.follow(k.url, "t", opts).failure(), "give its type with --schema")
+	opts.Input.Schema = "rare bigint"
+	k.load(opts, "0")
+}
+
 func TestPreviewOfATopic(t *testing.T) {
 	k := newTopic(t, 1)
 	k.sendValues(`{"zip":"00501","n":1}`)

@@ -32,7 +32,7 @@ func (r *run) open(ctx context.Context) (err error) {
 	for _, step := range r.graph.Steps {
 		if op, ok := step.Operator.(*writeTable); ok {
 			if err := r.addTarget(ctx, step.Name, op); err != nil {
-				return &pipeline.StepError{Step: step.Name, Err: err}
+				return &pipeline.StepError{Step: step.Name, Err: tableError{err}}
 			}
 		}
 	}
@@ -121,7 +121,10 @@ func (r *run) connect(ctx context.Context, sink string) error {
 	if r.checking {
 		return nil
 	}
-	return t.consult(ctx, t.entries)
+	if err := t.consult(ctx, t.entries); err != nil {
+		return tableError{err}
+	}
+	return nil
 }
 
 // shareFiles reports whether two of the inputs read the same file, which one claim cannot cover.

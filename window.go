@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +9,11 @@ import (
 
 	"github.com/apache/arrow/go/v17/arrow"
 
-	"ingest/internal/format/debezium"
-	"ingest/internal/schema"
+	"ingest/internal/expr"
 	"ingest/internal/storage"
 	"ingest/pipeline"
 	"ingest/pipeline/source"
+	"ingest/pipeline/transform"
 )
 
 // keptCommits bounds TableResult.Commits of a run that never ends.
@@ -31,6 +30,8 @@ type windowLoader struct {
 	targets []*target
 	// remembered holds the columns as last read. Steps may name one that a window happens to lack.
 	remembered *arrow.Schema
+	// withPosition means that change events carry their place in the source's log.
+	withPosition bool
 }
 
 // windowInput is what a read step gets in place of paths.
@@ -59,12 +60,16 @@ func newWindowLoader(ctx context.Context, graph pipeline.Graph, step string, opt
 	for _, s := range graph.Steps {
 		if op, ok := chosen(s.Operator).(*writeTable); ok {
 			t, err := l.newTarget(ctx, s.Name, *op, checking)
+			if err == nil && l.appliesChanges(op.WriteOptions) {
+				err = l.keepChangesWhole(s.Name)
+			}
 			if err != nil {
 				return nil, &pipeline.StepError{Step: s.Name, Err: err}
 			}
 			l.targets = append(l.targets, t)
 		}
 	}
+	l.withPosition = l.wantsPosition()
 	return l, nil
 }
 
@@ -86,22 +91,6 @@ func (l *windowLoader) newTarget(ctx context.Context, step string, op writeTable
 	return t, nil
 }
 
-func (l *windowLoader) appliesChanges(write WriteOptions) bool {
-	return l.read.Format == formatDebezium && cmp.Or(write.Op, opUpsert) == opUpsert
-}
-
-// wantsPosition reports whether the rows of a change feed need their place in the source's log.
-func (l *windowLoader) wantsPosition() bool {
-	return slices.ContainsFunc(l.targets, func(t *target) bool {
-		if columns := t.schema(); columns != nil {
-			return schema.Find(columns.Fields(), debezium.PositionColumn) >= 0
-		} else if t.table.log != nil {
-			return t.table.log.OrderBy() == debezium.PositionColumn || !t.isKeyed()
-		}
-		return cmp.Or(t.opts.OrderBy, debezium.PositionColumn) == debezium.PositionColumn
-	})
-}
-
 func (l *windowLoader) writeStep(t *target, window *source.Window) (*writeTable, error) {
 	op := &writeTable{Location: t.result.Table, WriteOptions: t.opts, table: t.table}
 	op.Services = "off"
@@ -109,18 +98,7 @@ func (l *windowLoader) writeStep(t *target, window *source.Window) (*writeTable,
 	case window.Empty:
 		op.DeleteWhen = ""
 	case l.appliesChanges(t.opts):
-		if op.DeleteWhen = debezium.DeletedColumn; t.opts.DeleteWhen != "" {
-			op.DeleteWhen += " OR (" + t.opts.DeleteWhen + ")"
-		}
-		if t.table.log != nil {
-			break
-		}
-		if op.OrderBy = cmp.Or(op.OrderBy, debezium.PositionColumn); op.Key == nil {
-			op.Key = window.Key
-		}
-		if op.Key == nil {
-			return nil, optionErrorf("the change events have no key; name the columns that identify a row with --key")
-		}
+		return op, setUpForChanges(op, window)
 	}
 	return op, nil
 }
@@ -150,6 +128,10 @@ func (l *windowLoader) newRun(window *source.Window, parts []*source.Part) (*run
 			}
 		case window.Empty: // without rows there may be no columns for the steps to work on
 			continue
+		default:
+			if selection, ok := step.Operator.(*transform.Select); ok && l.read.Format == formatDebezium {
+				step.Operator = l.passingChangeMarks(selection)
+			}
 		}
 		r.graph.Steps = append(r.graph.Steps, step)
 	}
@@ -177,7 +159,7 @@ func (l *windowLoader) load(ctx context.Context, window *source.Window, parts []
 		l.takeIn(ctx, r, err == nil)
 		refused, isRefusal := errors.AsType[refusedError](err)
 		if !isRefusal {
-			return err
+			return explainUnseen(err)
 		}
 		// What did not fit may fit the columns that another process has just added.
 		if slices.EqualFunc(before, l.schemas(), sameColumns) {
@@ -188,15 +170,43 @@ func (l *windowLoader) load(ctx context.Context, window *source.Window, parts []
 	}
 }
 
+// explainUnseen names the way out when a step uses a column that no row of a window has.
+func explainUnseen(err error) error {
+	step, inStep := errors.AsType[*pipeline.StepError](err)
+	if fault, ok := errors.AsType[*expr.Error](err); ok && inStep && fault.NamesUnknownColumn() {
+		return &pipeline.StepError{Step: step.Step, Err: fmt.Errorf("%w; if only some rows have it, give its type with --schema", step.Err)}
+	}
+	return err
+}
+
+// reopen forgets all that it knew of its tables, which may have been removed or made anew.
+func (l *windowLoader) reopen(ctx context.Context) error {
+	for i, old := range l.targets {
+		fresh, err := l.newTarget(ctx, old.step, writeTable{Location: old.result.Table, WriteOptions: old.opts}, false)
+		if err != nil {
+			return err
+		}
+		old.finish(ctx)
+		l.targets[i] = fresh
+	}
+	return nil
+}
+
 // passOver leaves records that hold no row to be read again: a table gets its columns from rows.
 func (l *windowLoader) passOver(parts []*source.Part) error {
+	const patience = 100
+	var bad []*BadRowError
 	for _, part := range parts {
 		part.Outcome = source.Stale
 		for _, file := range part.Files {
-			if len(file.Bad) > 0 && l.read.OnBadRow != "quarantine" {
-				return file.Bad[0]
-			}
+			bad = append(bad, file.Bad...)
 		}
+	}
+	switch {
+	case len(bad) > patience || len(bad) > 0 && l.read.OnBadRow != "quarantine":
+		return bad[0]
+	case len(bad) > 0:
+		l.opts.Logger.Warn("no record so far is good, so there is no table to quarantine them in yet", "first", bad[0])
 	}
 	return nil
 }

@@ -190,6 +190,9 @@ func FindColumn(s *arrow.Schema, name string) (int, error) {
 	return 0, unknownName("column", name, fields)
 }
 
+// NamesUnknownColumn reports whether the fault is a column that the rows lack.
+func (e *Error) NamesUnknownColumn() bool { return strings.HasPrefix(e.Reason, "unknown column ") }
+
 func unknownName(what, name string, fields []arrow.Field) error {
 	const mostListed = 12
 	names := schema.DisplayNames(fields)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -42,7 +43,7 @@ func (s *intakes) add(ctx context.Context, table string, upload ingest.Upload) (
 	intake, err := held.get()
 	defer s.release(table, held, err == nil)
 	if err != nil {
-		return ingest.Receipt{}, err
+		return ingest.Receipt{}, errors.Join(ingest.ErrTryLater, err)
 	}
 	return intake.Add(ctx, upload)
 }

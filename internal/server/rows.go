@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,8 +12,11 @@ import (
 	"regexp"
 	"strings"
 	"sync/atomic"
+	"time"
+	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"golang.org/x/time/rate"
 
 	"ingest"
 	"ingest/internal/storage"
@@ -50,17 +54,18 @@ type RowsOptions struct {
 // rows takes the requests that write.
 type rows struct {
 	RowsOptions
-	server  *Server
-	root    storage.Store
-	intakes *intakes
-	names   cached[[]string]
+	server   *Server
+	root     storage.Store
+	intakes  *intakes
+	names    cached[[]string]
+	warnings rate.Sometimes
 
 	queuedBytes, queuedRequests atomic.Int64
 }
 
 // TakeRows adds the route that writes to the tables under a root. It fails if that cannot be listed.
 func (s *Server) TakeRows(ctx context.Context, opts RowsOptions) (err error) {
-	r := &rows{RowsOptions: opts, server: s}
+	r := &rows{RowsOptions: opts, server: s, warnings: rate.Sometimes{Interval: time.Second}}
 	r.MaxBody, r.MaxRequests = cmp.Or(r.MaxBody, defaultMaxBody), cmp.Or(r.MaxRequests, defaultMaxRequests)
 	r.MaxQueued = cmp.Or(r.MaxQueued, max(defaultMaxQueued, r.MaxBody))
 	if r.MaxQueued < r.MaxBody && opts.MaxBody == 0 {
@@ -110,11 +115,15 @@ type meteredBody struct {
 	io.Reader
 	rows          *rows
 	read, counted int64
-	err           error
+	// flattened means that the body may be what curl -d makes of a CSV file: one line.
+	flattened bool
+	err       error
 }
 
-func (b *meteredBody) count(bytes int64) error {
-	more := max(bytes-b.counted, 0)
+var errFlattened = errors.New("it is one line, and no JSON; with curl, send a file with --data-binary, as -d drops its line ends")
+
+func (b *meteredBody) count(size int64) error {
+	more := max(size-b.counted, 0)
 	if b.counted += more; more > 0 && b.rows.queuedBytes.Add(more) > b.rows.MaxQueued {
 		return errOverloaded
 	}
@@ -123,7 +132,12 @@ func (b *meteredBody) count(bytes int64) error {
 
 func (b *meteredBody) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
-	b.read += int64(n)
+	if b.flattened && n > 0 {
+		b.flattened = !bytes.ContainsFunc(p[:n], unicode.IsControl) && (b.read > 0 || p[0] != '{' && p[0] != '[')
+	}
+	if b.read += int64(n); b.flattened && b.read > 0 && err == io.EOF { //nolint:errorlint // as below
+		err = errFlattened
+	}
 	if err = cmp.Or(b.count(b.read), err); err != io.EOF { //nolint:errorlint // A wrapped EOF is a body cut short.
 		b.err = err
 	}
@@ -146,6 +160,7 @@ func (r *rows) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		r.refuse(w, name, errOverloaded, nil)
 	default:
 		mediaType, _, _ := mime.ParseMediaType(request.Header.Get("Content-Type"))
+		body.flattened = mediaType == "application/x-www-form-urlencoded"
 		receipt, err := r.intakes.add(request.Context(), r.location(name), ingest.Upload{Body: body, Format: formats[mediaType], Key: key})
 		if err != nil {
 			r.refuse(w, name, err, body.err)
@@ -169,8 +184,10 @@ func (r *rows) refuse(w http.ResponseWriter, table string, err, bodyErr error) {
 		fail(w, http.StatusUnprocessableEntity, errors.New("this Idempotency-Key was used before, with another body"))
 	case unknown:
 		fail(w, http.StatusServiceUnavailable, errors.New("the store went out of reach, and the rows may or may not be in the table; a retry is safe only with the same Idempotency-Key"))
-	case errors.Is(err, ingest.ErrTryLater), errors.Is(err, context.Canceled):
-		r.server.opts.Logger.Debug("a request was put off", "table", table, "error", err)
+	case errors.Is(err, context.Canceled):
+		fail(w, http.StatusBadRequest, errors.New("the client has gone"))
+	case errors.Is(err, ingest.ErrTryLater):
+		r.warnings.Do(func() { r.server.opts.Logger.Warn("a request was put off", "table", table, "error", err) })
 		fail(w, http.StatusServiceUnavailable, errors.New("the table cannot be written for now, and no row was added; the server's log says why"))
 	default:
 		fail(w, http.StatusBadRequest, err)

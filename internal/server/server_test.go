@@ -117,6 +117,7 @@ func TestFormatsAndKeys(t *testing.T) {
 	r.want(r.post("t", "zip,n\n00501,1\n", "Content-Type", "text/csv; charset=utf-8"), 200, `"rows":1`, `"commit":"2`)
 	r.want(r.post("copy", r.export("t", "arrow"), "Content-Type", "application/vnd.apache.arrow.stream"), 200, `"rows":1`)
 	r.want(r.post("t", ""), 200, `"rows":0`)
+	r.want(r.post("t", "zip,n00501,1", "Content-Type", "application/x-www-form-urlencoded"), 400, "--data-binary")
 	const body = `{"n":2,"zip":"7"}` + "\n" + `{"n":3}`
 	r.want(r.post("t", body, "Idempotency-Key", "k"), 200, `"rows":2`, `"duplicate":false`)
 	replica := start(t, "", server.RowsOptions{Root: r.root})
@@ -163,6 +164,26 @@ func TestABadRequestLeavesNoColumn(t *testing.T) {
 	clients.Go(func() { r.want(r.post("t", `{"n":2,"bad":1,"good":"text"}`+"\n{"), 400) })
 	clients.Wait()
 	r.wantLines("t", "n,good", "0,", "1,1")
+}
+
+func TestATableMayBeRemovedAndMadeAnew(t *testing.T) {
+	r := start(t, "", server.RowsOptions{})
+	for n, anew := range []bool{false, false, true} {
+		time.Sleep(1100 * time.Millisecond)
+		err := os.RemoveAll(filepath.Join(r.root, "t"))
+		if anew {
+			_, err = ingest.Create(t.Context(), filepath.Join(r.root, "t"), ingest.Definition{}, ingest.Options{})
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		r.want(r.post("t", fmt.Sprintf(`{"n":%d}`, n), "Idempotency-Key", "k"), 200, `"rows":1`)
+		r.wantLines("t", "n", fmt.Sprint(n))
+	}
+	if err := os.MkdirAll(filepath.Join(r.root, "full"), 0o755); err != nil || os.WriteFile(filepath.Join(r.root, "full", "x"), nil, 0o644) != nil {
+		t.Fatal(err)
+	}
+	r.want(r.post("full", `{"n":1}`), 503)
 }
 
 func TestLimits(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -64,6 +65,8 @@ type finder struct {
 	matches int // counts a file each time that it is named
 	// after, if set, keeps listings to the keys above it.
 	after string
+	// watching leaves out files that are not finished, or not there at the moment.
+	watching bool
 }
 
 func newFinder(opts FindOptions) *finder {
@@ -149,10 +152,16 @@ func (f *finder) place(ctx context.Context, typed string) (*place, error) {
 
 // add records an object below a place.
 func (p *place) add(object storage.Info) error {
+	below := strings.TrimPrefix(object.Key, p.root) + "/" + path.Base(object.Key)
+	if p.watching && slices.ContainsFunc(strings.Split(below, "/"), temporary) {
+		return nil
+	}
 	key := storage.Location{Bucket: p.bucket, Path: object.Key}.String()
 	if p.bucket == "" {
 		var err error
-		if key, err = p.resolve("/" + object.Key); err != nil {
+		if key, err = p.resolve("/" + object.Key); p.watching && errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -140,27 +139,25 @@ func (w *Watcher) poll(ctx context.Context) error {
 	w.mu.Unlock()
 	started := time.Now()
 	sweep, present := !started.Before(w.sweepAt), map[xxh3.Uint128]uint64{}
+	var failures []error
 	for _, typed := range w.paths {
 		f := newFinder(FindOptions{Storage: w.opts.Storage})
-		if f.stores = w.stores; !sweep {
+		if f.stores, f.watching = w.stores, true; !sweep {
 			f.after = w.last[typed]
 		}
-		if err := f.find(ctx, typed); err != nil {
-			return err
-		}
+		failures = append(failures, f.find(ctx, typed))
 		for _, file := range f.files {
-			if !temporary(path.Base(file.key)) {
-				w.last[typed] = max(w.last[typed], file.key)
-				w.notice(file, present)
-			}
+			w.last[typed] = max(w.last[typed], file.key)
+			w.notice(file, present)
 		}
 	}
-	if sweep {
+	failure := errors.Join(failures...)
+	if sweep && failure == nil {
 		w.known, w.sweepAt = present, started.Add(time.Since(started)*sweepShare)
 	} else {
 		maps.Copy(w.known, present)
 	}
-	return w.settle(ctx)
+	return errors.Join(failure, w.settle(ctx))
 }
 
 func (w *Watcher) notice(file *File, present map[xxh3.Uint128]uint64) {

@@ -21,17 +21,19 @@ type Messages struct {
 	fields  []decodeFunc
 }
 
-// NewMessages fails if no table could hold the schema's values.
+// NewMessages gives the type string to what no other column could hold.
 func NewMessages(parsed *avro.Schema) (m *Messages, err error) {
 	m = &Messages{}
 	if m.types, m.nodes, err = compileParsed(parsed); err != nil {
 		return nil, err
 	}
-	storable, err := schema.Storable(m.types)
-	if err != nil {
-		return nil, err
+	fields := m.types.Fields()
+	for i, field := range fields {
+		if fields[i], err = schema.StorableField(field); err != nil { // such as a decimal of 64 digits
+			fields[i] = schema.NewField(field.Name, arrow.BinaryTypes.String)
+		}
 	}
-	m.Columns = arrow.NewSchema(asText(storable.Fields()), nil)
+	m.Columns = schema.SafeNames(arrow.NewSchema(asText(fields), nil))
 	m.reset()
 	return m, nil
 }

@@ -4,7 +4,6 @@
 package debezium
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,6 +25,9 @@ const (
 	DeletedColumn  = "_source_deleted"
 )
 
+// ErrTruncated is the event of a source table that was emptied.
+var ErrTruncated = errors.New("the source table was truncated")
+
 // maxSchemas bounds the schemas that a Decoder remembers.
 const maxSchemas = 256
 
@@ -45,6 +47,8 @@ type Change struct {
 	Row []byte
 	// Absent names the columns that keep their values.
 	Absent []string
+	// Ordered means that its position tells it from the event before it.
+	Ordered bool
 	// Columns holds the row's types, as far as they are known.
 	Columns *arrow.Schema
 }
@@ -128,20 +132,21 @@ func (d *Decoder) Key(message []byte) (names []string) {
 
 // Decode reads an event, which is JSON with or without its schema. envelope may be nil.
 // position is that of the event before it in the same log, and becomes its own.
-func (d *Decoder) Decode(message []byte, envelope *Type, position *[]byte) (Change, error) {
+func (d *Decoder) Decode(message []byte, envelope *Type, position *string) (Change, error) {
 	payload, envelope, err := d.open(message, envelope)
 	if err != nil || payload.isNull() {
 		return Change{}, err
 	}
 	event, image := payload.fields(), "after"
-	switch op := string(event["op"].text()); op {
+	op := string(event["op"].text())
+	switch op {
 	case `"c"`, `"u"`, `"r"`:
 	case `"d"`:
 		image = "before"
 	case `"m"`: // a message that an application put in the database's log
 		return Change{}, nil
 	case `"t"`:
-		return Change{}, errors.New("the source table was truncated, which is not applied; delete its rows with ingest delete, and pass the event with --on-bad-row quarantine")
+		return Change{}, ErrTruncated
 	default:
 		return Change{}, errors.New(`it is no Debezium change event, which has an "op" of c, u, d or r`)
 	}
@@ -152,7 +157,10 @@ func (d *Decoder) Decode(message []byte, envelope *Type, position *[]byte) (Chan
 	change := Change{Columns: rowType.columns()}
 	d.row = append(d.row[:0], '{')
 	for name, v := range event[image].members() {
-		if isUnchanged(v.text()) {
+		if unchanged := isUnchanged(v.text()); unchanged && op == `"c"` {
+			return Change{}, fmt.Errorf("the row's key changed, and the event lacks the value of %q; give the source table REPLICA IDENTITY FULL, "+
+				"or use Debezium's reselect post-processor", name)
+		} else if unchanged {
 			change.Absent = append(change.Absent, string([]byte(name)))
 			continue
 		}
@@ -162,7 +170,9 @@ func (d *Decoder) Decode(message []byte, envelope *Type, position *[]byte) (Chan
 		d.row = append(d.row, ',')
 	}
 	if d.WithPosition {
-		*position = positionOf(event["source"].fields(), *position)
+		before := *position
+		*position = positionOf(event["source"].fields(), op == `"r"`, before)
+		change.Ordered = *position != before
 		d.row = fmt.Appendf(d.row, `"%s":"%s",`, PositionColumn, *position)
 	}
 	d.row = fmt.Appendf(d.row, `"%s":%t}`, DeletedColumn, image == "before")
@@ -191,36 +201,4 @@ func isUnchanged(text []byte) bool {
 		text = jsonlex.AppendCompact(nil, text)
 	}
 	return slices.Contains(placeholders, kernel.String(text))
-}
-
-// positionFields lists what orders the log of SQL Server and Db2, Oracle, PostgreSQL, MySQL, and any other.
-var positionFields = [][]string{{"commit_lsn", "change_lsn", "event_serial_no"}, {"scn"}, {"lsn"}, {"file", "pos", "row"}, {"ts_ms"}}
-
-// positionOf gives an event that has no position, as one of an incremental snapshot, the one before it.
-func positionOf(source map[string]value, before []byte) []byte {
-	const digits = 20
-	at := slices.IndexFunc(positionFields, func(names []string) bool { return source[names[0]].end > 0 })
-	if at < 0 || source[positionFields[at][0]].isNull() || string(source[positionFields[at][0]].text()) == `""` {
-		if len(before) == 0 {
-			return []byte("@")
-		}
-		return before
-	}
-	position := append(before[:0], '@') // which keeps it from passing for a number
-	for _, name := range positionFields[at] {
-		var part []byte
-		if !source[name].isNull() {
-			part = bytes.Trim(source[name].text(), `"`)
-			part = bytes.Map(keepAlphanumeric, part[bytes.LastIndexByte(part, '.')+1:]) // of a binlog's name, its number
-		}
-		position = append(append(append(position, bytes.Repeat([]byte{'0'}, max(digits-len(part), 0))...), part...), '.')
-	}
-	return position[:len(position)-1]
-}
-
-func keepAlphanumeric(r rune) rune {
-	if '0' <= r && r <= '9' || 'a' <= r|0x20 && r|0x20 <= 'z' {
-		return r
-	}
-	return -1
 }

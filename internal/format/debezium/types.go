@@ -53,6 +53,10 @@ func typeOf(node *avro.SchemaNode, depth int) *Type {
 	t := &Type{Type: cmp.Or(avroKinds[node.Type], node.Type), Name: name, Items: typeOf(node.Items, depth+1), Values: typeOf(node.Values, depth+1)}
 	if node.LogicalType == "decimal" {
 		t.Name, t.Parameters = decimalName, map[string]string{"scale": strconv.Itoa(node.Scale), precisionParameter: strconv.Itoa(node.Precision)}
+		// Avro's converter says 64 where the source says nothing.
+		if stated, _ := node.Props["connect.parameters"].(map[string]any); node.Precision == 64 && stated[precisionParameter] == nil {
+			delete(t.Parameters, precisionParameter)
+		}
 	}
 	for _, field := range node.Fields {
 		member := cmp.Or(typeOf(&field.Type, depth+1), &Type{})
@@ -121,10 +125,10 @@ func (t *Type) column() arrow.DataType {
 	switch {
 	case t.Name == decimalName:
 		precision, _ := strconv.Atoi(t.Parameters[precisionParameter])
-		// Avro's converter says 64 where the source says nothing.
-		if precision = min(cmp.Or(precision, schema.MaxPrecision), schema.MaxPrecision); t.scale() <= precision {
-			return schema.Decimal(int32(min(precision-min(t.scale(), 0), schema.MaxPrecision)), int32(max(t.scale(), 0)))
+		if precision = max(cmp.Or(precision, schema.MaxPrecision)-min(t.scale(), 0), t.scale()); precision < 1 || precision > schema.MaxPrecision {
+			return text
 		}
+		return schema.Decimal(int32(precision), int32(max(t.scale(), 0)))
 	case t.Type == "struct" && t.Name != variableDecimalName && len(t.columns().Fields()) > 0:
 		return arrow.StructOf(t.columns().Fields()...)
 	case t.Type == "array":

@@ -53,7 +53,7 @@ type partition struct {
 	next, until int64
 	end         int64 // of the log, as last heard
 	reassigned  bool
-	position    []byte // of the last change event
+	position    string // of the last change event
 
 	// These are guarded by Consumer.mu.
 	loaded  int64
@@ -171,13 +171,26 @@ func (c *Consumer) tend(ctx context.Context) (err error) {
 	if err = c.checkTopics(ctx); err == nil && len(fresh) > 0 {
 		err = c.begin(ctx, fresh, owned)
 	}
-	c.checkAt = time.Now().Add(checkInterval)
+	if c.checkAt = time.Now().Add(checkInterval); err == nil && c.open.isFull(c.Bytes) {
+		c.learnEnds(ctx)
+	}
 	if _, lost := errors.AsType[lostError](err); lost || err == nil || ctx.Err() != nil {
 		return err
 	}
 	c.Logger.Warn("could not look at the topics or the table, and will try again", "error", err)
 	c.retryAt = time.Now().Add(retryPause)
 	return nil
+}
+
+// learnEnds keeps the lag true while nothing is fetched.
+func (c *Consumer) learnEnds(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	ends, _ := c.admin.ListEndOffsets(ctx, c.topics...) // the next look may do better
+	for at, p := range c.reading {
+		end, _ := ends.Lookup(at.topic, at.partition)
+		p.end = max(p.end, end.Offset)
+	}
 }
 
 func (c *Consumer) take(ctx context.Context, fetches kgo.Fetches) (err error) {

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sort"
 	"time"
@@ -17,7 +18,7 @@ import (
 
 // A window keeps something in memory for each of its files and bad records, so it takes only so many.
 const (
-	maxWindowFiles    = 10_000
+	maxWindowFiles    = 2000
 	maxWindowBadBytes = 8 << 20
 )
 
@@ -33,12 +34,14 @@ type gathering struct {
 	merged   map[*arrow.Schema]bool
 }
 
-// span is a partition's records as JSON Lines. It takes a new file whenever the absent columns change.
+// span is a partition's records as JSON Lines. The rows of one file have the same absent columns.
 type span struct {
 	first  int64
 	drafts []*source.Draft
-	lines  *offsets // of the last draft
-	rows   int64
+	draft  *source.Draft // that took the last record
+	// byAbsent holds the newest draft for each set of absent columns.
+	byAbsent map[string]*source.Draft
+	rows     int64
 }
 
 // offsets holds the offset of each line of a file, in runs.
@@ -94,21 +97,22 @@ func (g *gathering) add(ctx context.Context, rows *rowMaker, p *partition, recor
 		return err
 	}
 	if s == nil {
-		if s = (&span{first: p.next}); len(g.spans) == 0 {
+		if s = (&span{first: p.next, byAbsent: map[string]*source.Draft{}}); len(g.spans) == 0 {
 			g.began = time.Now()
 		}
 		g.spans[p] = s
 	}
-	if len(s.drafts) == 0 || r.text != nil && !slices.Equal(s.drafts[len(s.drafts)-1].Absent, r.absent) {
-		g.addFile(p, s, r.absent)
+	if s.draft == nil || r.text != nil && !slices.Equal(s.draft.Absent, r.absent) {
+		g.switchFile(p, s, r)
 	}
 	if p.next = min(record.Offset+1, p.until); record.Offset >= p.until {
 		return nil
 	}
-	draft := s.drafts[len(s.drafts)-1]
-	s.lines.add(record.Offset)
+	draft := s.draft
+	lines := draft.Origin.Offsets.(*offsets)
+	lines.add(record.Offset)
 	if isBad {
-		draft.Bad = append(draft.Bad, &batch.BadRowError{Origin: &draft.Origin, Line: s.lines.lines, Raw: string(record.Value), Reason: bad.Error()})
+		draft.Bad = append(draft.Bad, &batch.BadRowError{Origin: &draft.Origin, Line: lines.lines, Raw: string(record.Value), Reason: bad.Error()})
 		g.badBytes += len(record.Value) + len(bad.Error())
 	} else if r.text != nil {
 		s.rows++
@@ -122,11 +126,15 @@ func (g *gathering) add(ctx context.Context, rows *rowMaker, p *partition, recor
 	return err
 }
 
-func (g *gathering) addFile(p *partition, s *span, absent []string) {
-	s.lines = &offsets{}
-	draft := g.spool.NewDraft(batch.Origin{Name: p.key(), Key: p.key(), Offsets: s.lines}, "jsonl")
-	draft.Records, draft.Absent = true, absent
-	s.drafts = append(s.drafts, draft)
+// switchFile goes back to an earlier file only with a row that keeps its place wherever it stands.
+func (g *gathering) switchFile(p *partition, s *span, r row) {
+	absent := fmt.Sprintf("%q", r.absent)
+	if s.draft = s.byAbsent[absent]; s.draft != nil && r.ordered {
+		return
+	}
+	s.draft = g.spool.NewDraft(batch.Origin{Name: p.key(), Key: p.key(), Offsets: &offsets{}}, "jsonl")
+	s.draft.Records, s.draft.Absent = true, r.absent
+	s.drafts, s.byAbsent[absent] = append(s.drafts, s.draft), s.draft
 	g.files++
 }
 

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -20,8 +22,10 @@ type badRecord struct{ error }
 
 // row is a record as one line of JSON. It is valid until the next is made.
 type row struct {
-	text    []byte // nil if the record holds no row
-	absent  []string
+	text   []byte // nil if the record holds no row
+	absent []string
+	// ordered means that its place among the rows does not decide which of them is the later.
+	ordered bool
 	columns *arrow.Schema // as far as they are known
 }
 
@@ -63,7 +67,7 @@ func newRowMaker(config Config) (m *rowMaker, err error) {
 }
 
 // make leaves it to the reader of JSON to check a row that is on one line already.
-func (m *rowMaker) make(ctx context.Context, record *kgo.Record, position *[]byte) (r row, err error) {
+func (m *rowMaker) make(ctx context.Context, record *kgo.Record, position *string) (r row, err error) {
 	if len(record.Value) == 0 || record.Attrs.IsControl() {
 		return r, nil
 	}
@@ -100,15 +104,18 @@ func (m *rowMaker) make(ctx context.Context, record *kgo.Record, position *[]byt
 	return r, nil
 }
 
-func (m *rowMaker) unwrap(ctx context.Context, record *kgo.Record, text []byte, described *described, position *[]byte) (row, error) {
+func (m *rowMaker) unwrap(ctx context.Context, record *kgo.Record, text []byte, described *described, position *string) (row, error) {
 	if m.key == nil && len(record.Key) > 0 {
 		if key, _, err := m.registry.decode(ctx, record.Key, new([]byte)); err == nil {
 			m.key = slices.Clip(m.changes.Key(key))
 		}
 	}
 	change, err := m.changes.Decode(text, described.envelope, position)
-	if err != nil {
+	if errors.Is(err, debezium.ErrTruncated) { // to pass over it would leave wrong rows
+		return row{}, fmt.Errorf("%s, offset %d: %w; load what follows into a new table, with --start %s", place{record.Topic, record.Partition}.key(),
+			record.Offset, err, record.Timestamp.Add(time.Millisecond).UTC().Format(time.RFC3339Nano))
+	} else if err != nil {
 		return row{}, badRecord{err}
 	}
-	return row{change.Row, change.Absent, change.Columns}, nil
+	return row{change.Row, change.Absent, change.Ordered, change.Columns}, nil
 }

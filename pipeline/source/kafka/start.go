@@ -20,7 +20,7 @@ import (
 type lostError struct{ error }
 
 func lostf(format string, args ...any) error {
-	return lostError{fmt.Errorf(format+"; to go on with the records that it has, pass --skip-lost", args...)}
+	return lostError{fmt.Errorf(format+"; to go on with the records that it has, start again with --skip-lost", args...)}
 }
 
 // describe asks the brokers, not the client's cache, for the topics.
