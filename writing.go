@@ -148,7 +148,7 @@ func (w *writing) claim(ctx context.Context, entries []*entry) (busy []*entry, e
 	var claims []commitlog.Claim
 	if len(wants) > 0 {
 		if claims, err = w.tx.Claim(ctx, wants); err != nil {
-			return nil, err
+			return nil, tableError{err}
 		}
 	}
 	for i, claim := range claims {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,14 +50,14 @@ func withoutStackFrames(trace string) string {
 	return kept.String()
 }
 
-func startService(t testing.TB, tool, script string, arguments ...string) service {
+func startService(t testing.TB, tool, script string, env []string, arguments ...string) service {
 	t.Helper()
 	python, port := filepath.Join(testenv.Tool(t, tool), "bin", "python"), testenv.FreePort(t)
 	s := service("http://127.0.0.1:" + port)
 	testenv.Server{
 		Dir:   testenv.ServerDir(t, tool),
 		Args:  append([]string{python, testenv.Checkout(t, "e2e/readers/"+script), port}, arguments...),
-		Env:   append(testenv.MinIO(t).Env(), "TZ=UTC", "LC_ALL=C.UTF-8", "SPARK_LOCAL_IP=127.0.0.1", "PYSPARK_PYTHON="+python),
+		Env:   slices.Concat(testenv.MinIO(t).Env(), env, []string{"TZ=UTC", "LC_ALL=C.UTF-8", "PYSPARK_PYTHON=" + python}),
 		Ready: func() error { return s.call("ready", args{}, nil) },
 	}.Start(t)
 	return s
@@ -66,8 +67,11 @@ var sharedArrow testenv.Shared[service]
 
 func arrowService(t testing.TB) service {
 	t.Helper()
-	return sharedArrow.Get(t, func() service { return startService(t, "python", "arrow_service.py") })
+	return sharedArrow.Get(t, func() service { return startService(t, "python", "arrow_service.py", nil) })
 }
+
+// javaHome is the older Java that Spark and Trino need.
+func javaHome(t testing.TB) string { return filepath.Join(testenv.Tool(t, "java17"), "lib", "jvm") }
 
 // spark is Spark 3.5 with one release of Hudi.
 type spark struct {
@@ -86,7 +90,8 @@ func (s *spark) service(t testing.TB) service {
 		classPath, err := filepath.Glob(filepath.Join(jars, "*aws*.jar"))
 		must(t, err)
 		classPath = append(classPath, filepath.Join(jars, "hudi-spark3.5-bundle_2.12-"+s.hudi+".jar"))
-		return startService(t, "spark", "spark_service.py", strings.Join(classPath, ":"))
+		env := []string{"JAVA_HOME=" + javaHome(t), "SPARK_LOCAL_IP=127.0.0.1"}
+		return startService(t, "spark", "spark_service.py", env, strings.Join(classPath, ":"))
 	})
 }
 
@@ -133,7 +138,7 @@ func trino(t testing.TB) trinoServer {
 		testenv.Server{
 			Dir: dir,
 			Args: []string{
-				"java", "-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m",
+				javaHome(t) + "/bin/java", "-Xmx2g", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=256m",
 				"-Djdk.attach.allowAttachSelf=true", "-Duser.timezone=UTC", "-Dfile.encoding=UTF-8",
 				"-Dconfig=config.properties", "-cp", home + "/lib/*", "io.trino.server.TrinoServer",
 			},
