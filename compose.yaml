@@ -1,9 +1,10 @@
-# One table on MinIO, fed by four writers that share out files, two Kafka consumers and an HTTP
-# server, and kept tidy by one designated writer.
+# One table on MinIO, fed by four writers that share out files, two Kafka consumers, an HTTP
+# server and two workers of a job queue in PostgreSQL, and kept tidy by one designated writer.
 #
 #   docker compose up --detach
 #   echo '{"station":"Oslo"}' | docker compose exec -T kafka /opt/kafka/bin/kafka-console-producer.sh --bootstrap-server kafka:9092 --topic demo
 #   curl localhost:8080/v1/tables/demo/rows -H 'Authorization: Bearer demo-token' -d '{"station":"Rome"}'
+#   docker compose run --rm worker load '/input/weather*.csv' s3://lake/backfill --run-config load-balancing
 #   docker compose run --rm writer status s3://lake/demo
 #
 # The status page is at http://localhost:8080, and takes that token.
@@ -21,6 +22,8 @@ x-ingest: &ingest
     AWS_SECRET_ACCESS_KEY: &password demo-password
     AWS_REGION: us-east-1
     INGEST_TOKEN: demo-token
+    INGEST_QUEUE: postgres://demo@postgres:5432/jobs
+    PGPASSWORD: *password
 
 services:
   minio:
@@ -68,6 +71,18 @@ services:
     command: [--bootstrap-server, "kafka:9092", --create, --if-not-exists, --topic, demo, --partitions, "4"]
     depends_on: [kafka]
 
+  postgres:
+    image: postgres:18.6
+    environment:
+      POSTGRES_USER: *user
+      POSTGRES_PASSWORD: *password
+      POSTGRES_DB: jobs
+    volumes: ["jobs:/var/lib/postgresql"]
+    healthcheck:
+      test: [CMD, pg_isready, --host, localhost, --username, demo, --dbname, jobs]
+      interval: 2s
+      retries: 30
+
   writer:
     <<: *ingest
     command: [load, "/input/${FILES:-weather*.csv}", "s3://lake/demo"]
@@ -91,9 +106,21 @@ services:
     command: [serve, --root, "s3://lake", --listen, ":8080"]
     ports: ["127.0.0.1:8080:8080"]
     restart: unless-stopped
-    stop_grace_period: 30s
+    stop_grace_period: 1m
     depends_on:
+      postgres: {condition: service_healthy}
       writer: {condition: service_completed_successfully}
+
+  worker:
+    <<: *ingest
+    command: [worker, --root, "s3://lake", --root, /input]
+    volumes: ["${FOLDER:-./examples}:/input:ro"]
+    deploy: {replicas: 2}
+    restart: unless-stopped
+    stop_grace_period: 1m
+    depends_on:
+      postgres: {condition: service_healthy}
+      bucket: {condition: service_completed_successfully}
 
   # The designated writer clusters, cleans and archives for all the others.
   services:
@@ -104,4 +131,5 @@ services:
       writer: {condition: service_completed_successfully}
 
 volumes:
+  jobs:
   lake:

@@ -38,7 +38,7 @@ type feed struct {
 
 func (a *attempt) newFeed(in *input) *feed {
 	f := &feed{input: in, attempt: a, readsAll: a.checking || a.readsAll(in), waiting: in.queue, groupFiles: 1}
-	if in.window != nil && !in.window.Shared {
+	if in.window != nil && !in.window.Shared || a.opts.Hosting.isPart() {
 		f.groupFiles = maxClaimedFiles
 	}
 	if f.readsAll {

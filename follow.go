@@ -91,6 +91,9 @@ func follow(ctx context.Context, graph pipeline.Graph, step string, opts RunOpti
 	if err := checkEndless(graph, step); err != nil {
 		return result, err
 	}
+	if graph, err = (&run{graph: graph, opts: opts}).placeSteps(); err != nil {
+		return result, err
+	}
 	f := &follower{progress: opts.Progress, refused: map[string]error{}}
 	if f.windowLoader, err = newWindowLoader(ctx, graph, step, opts, false); err != nil {
 		return result, err

@@ -53,7 +53,7 @@ func (r *run) newInput(ctx context.Context, step string, op *readFiles) (in *inp
 	}
 	in.format.Budget = r.opts.Engine.Budget
 	in.columns = source.NewColumns(in.format)
-	if in.matched, err = r.findFiles(ctx, op); err != nil {
+	if in.matched, err = r.findFiles(ctx, step, op); err != nil {
 		return nil, err
 	}
 	in.files = slices.DeleteFunc(slices.Clone(in.matched), func(f *source.File) bool { return f.Size == 0 })
@@ -63,12 +63,12 @@ func (r *run) newInput(ctx context.Context, step string, op *readFiles) (in *inp
 	return in, nil
 }
 
-func (r *run) findFiles(ctx context.Context, op *readFiles) (files []*source.File, err error) {
+func (r *run) findFiles(ctx context.Context, step string, op *readFiles) (files []*source.File, err error) {
 	if op.window != nil {
 		for _, part := range op.window.parts {
 			files = append(files, part.Files...)
 		}
-		return files, nil
+		return files, r.opts.Hosting.admitWatched(op.window, files)
 	} else if len(op.Paths) == 0 {
 		return nil, optionErrorf("no file to read was named")
 	} else if err := op.checkStreamOptions(); err != nil {
@@ -79,6 +79,8 @@ func (r *run) findFiles(ctx context.Context, op *readFiles) (files []*source.Fil
 		Stdin:      r.opts.Stdin,
 		Spill:      r.opts.Engine.Spill,
 		AllowEmpty: op.AllowEmpty,
+		Admit:      r.opts.Hosting.admit(),
+		Listed:     r.opts.Hosting.listed(step),
 	})
 	r.spooled = append(r.spooled, files...)
 	return files, err

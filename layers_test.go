@@ -13,7 +13,7 @@ import (
 
 // layers lists the product's packages from the top down. One may import only its own entry and later ones.
 var layers = []string{
-	"cmd", "internal/server", "", "tablesvc", "sink", "internal/scan", "commitlog", "lock", "pipeline", "internal/format", "internal/expr",
+	"cmd", "internal/server", "internal/jobs", "", "tablesvc", "sink", "internal/scan", "commitlog", "lock", "pipeline", "internal/format", "internal/expr",
 	"internal/storage", "internal/schema/conform", "internal/schema/infer", "internal/textvalue", "internal/valuetext",
 	"internal/schema", "internal/batch", "internal/suggest",
 }

@@ -58,25 +58,9 @@ func reportRows(report func(Progress)) pipeline.Hook {
 
 func (o *observer) addFigures(_ context.Context, event pipeline.Event) error {
 	if event.Point == pipeline.Finish && event.Err == nil {
-		o.sum(event.Run.Figures())
+		o.figures = pipeline.SumFigures(o.figures, event.Run.Figures())
 	}
 	return nil
-}
-
-func (o *observer) sum(figures []pipeline.StepFigures) {
-	for _, more := range figures {
-		i := slices.IndexFunc(o.figures, func(f pipeline.StepFigures) bool { return f.Name == more.Name })
-		if i < 0 {
-			o.figures = append(o.figures, more)
-			continue
-		}
-		sum := &o.figures[i]
-		sum.RowsIn += more.RowsIn
-		sum.RowsOut += more.RowsOut
-		sum.WaitedForInput += more.WaitedForInput
-		sum.WaitedForOutput += more.WaitedForOutput
-		sum.BytesSpilled += more.BytesSpilled
-	}
 }
 
 // end reports the outcome, which is known once the commits are made, and returns the figures.

@@ -47,6 +47,8 @@ type RunOptions struct {
 	// Lineage, if set, reports the run to OpenLineage.
 	Lineage   *hooks.Lineage
 	parentJob *hooks.LineageRun
+	// Hosting is set by a worker.
+	Hosting *Hosting
 }
 
 // Result says what a run did. It is valid after an error too, and then holds the commits that were made.
@@ -93,6 +95,9 @@ func Run(ctx context.Context, graph pipeline.Graph, opts RunOptions) (result Res
 	}
 	r := &run{graph: graph, opts: opts}
 	if err = r.open(ctx); err == nil {
+		err = r.obeyHost(ctx)
+	}
+	if err == nil {
 		err = r.commitAll(ctx)
 	}
 	return r.close(ctx), err
@@ -285,7 +290,7 @@ func (r *run) awaitBusy(ctx context.Context) error {
 func (r *run) close(ctx context.Context) Result {
 	result := Result{Files: r.written}
 	for _, t := range r.targets {
-		t.finish(ctx)
+		r.opts.Hosting.finishUpkeep(ctx, t)
 		result.Tables = append(result.Tables, t.result)
 	}
 	for _, file := range r.spooled {

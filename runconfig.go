@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"ingest/pipeline"
@@ -13,11 +14,9 @@ import (
 	"ingest/pipeline/spec"
 )
 
-const localEngine = "local"
-
 // runConfig is the file that says how pipelines run.
 type runConfig struct {
-	Engine      string             `yaml:"engine" enum:"local" default:"local" doc:"Where pipelines run."`
+	Placement
 	Memory      spec.Bytes         `yaml:"memory" default:"256MiB" doc:"The budget for rows in memory."`
 	Rowset      string             `yaml:"rowset" enum:"blocking,batching,single-row" default:"blocking" doc:"How a hop hands over rows."`
 	RowsetSize  *int               `yaml:"rowset_size" default:"10000" doc:"The rows that a hop holds before its producer waits."`
@@ -37,28 +36,29 @@ type openLineageConfig struct {
 	Namespace string `yaml:"namespace" default:"ingest" doc:"The namespace of the jobs."`
 }
 
-// ReadRunConfig applies a run configuration: the name of an engine, or the path of a file of
-// settings, in which ${NAME} stands for an environment variable. Memory and SpillDir stay as they
-// are if they are set.
-func (o *RunOptions) ReadRunConfig(nameOrPath string) error {
-	if nameOrPath == localEngine {
-		return nil
+// ReadPlacement applies a run configuration, and returns where it wants work to run. It takes the
+// name of an engine, or the path of a file of settings, in which ${NAME} stands for an environment
+// variable. Memory and SpillDir stay as they are if they are set.
+func (o *RunOptions) ReadPlacement(nameOrPath string) (Placement, error) {
+	engines := []string{LocalEngine, RemoteEngine, LoadBalancingEngine}
+	if slices.Contains(engines, nameOrPath) {
+		return Placement{Engine: nameOrPath}, nil
 	}
 	file, err := spec.ReadFile(nameOrPath)
 	if errors.Is(err, fs.ErrNotExist) {
-		return optionErrorf("--run-config %s is neither a file nor an engine; the one engine is %s", nameOrPath, localEngine)
+		return Placement{}, optionErrorf("--run-config %s is neither a file nor an engine; the engines are %s", nameOrPath, listOf(engines, "and"))
 	}
 	if err != nil {
-		return err
+		return Placement{}, err
 	}
-	var config runConfig
+	config := runConfig{Placement: Placement{Engine: LocalEngine}}
 	if err := file.Decode(&config, spec.Scope{Environment: os.LookupEnv}); err != nil {
-		return err
+		return Placement{}, err
 	}
 	if err := config.apply(o); err != nil {
-		return file.Locate(err)
+		return Placement{}, file.Locate(err)
 	}
-	return nil
+	return config.Placement, nil
 }
 
 func (c runConfig) apply(o *RunOptions) (err error) {

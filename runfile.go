@@ -108,15 +108,20 @@ type fileTree struct {
 	opts RunFileOptions
 	// checked holds each pipeline file that could be read ahead of the run.
 	checked []CheckedPipeline
+	// texts, if not nil, collects the files that are read.
+	texts map[string]string
 
 	mu   sync.Mutex
 	done Result
+	// successes counts the pipelines that have succeeded at each place.
+	successes map[string]int
 }
 
 // openFile is a pipeline or a workflow, read with one set of variables.
 type openFile struct {
 	*fileTree
 	path     string
+	place    string // as in spec.Scope
 	parent   *openFile
 	pipeline *spec.Pipeline
 	workflow workflow.Workflow
@@ -131,15 +136,20 @@ func readTopFile(path string, opts RunFileOptions) (top *openFile, err error) {
 	if opts.CommandOutput == nil {
 		opts.CommandOutput = os.Stderr
 	}
-	scope := spec.Scope{Variables: spec.Variables{}, Environment: os.LookupEnv, Used: map[string]bool{}}
-	for name, value := range opts.Variables {
-		scope.Variables[name] = []string{value}
-	}
-	top = &openFile{fileTree: &fileTree{opts: opts}, path: path}
+	scope := opts.scope()
+	top = &openFile{fileTree: &fileTree{opts: opts, successes: map[string]int{}}, path: path}
 	if err := top.read(scope); err != nil {
 		return nil, err
 	}
 	return top, top.checkVariables(scope)
+}
+
+func (o RunFileOptions) scope() spec.Scope {
+	scope := spec.Scope{Variables: spec.Variables{}, Environment: o.Hosting.environment(), Used: map[string]bool{}}
+	for name, value := range o.Variables {
+		scope.Variables[name] = []string{value}
+	}
+	return scope
 }
 
 // checkVariables catches a misspelt variable, whose default would otherwise apply unnoticed.
@@ -158,9 +168,12 @@ func (f *openFile) checkVariables(scope spec.Scope) error {
 }
 
 func (f *openFile) read(scope spec.Scope) error {
-	file, err := spec.ReadFile(f.path)
+	file, err := f.opts.Hosting.readFile(f.path)
 	if err != nil {
 		return err
+	}
+	if f.place = scope.Place; f.texts != nil {
+		f.texts[f.path] = file.Text()
 	}
 	if file.IsWorkflow() {
 		f.workflow, err = file.Workflow(f.actionKinds(), scope)
@@ -205,6 +218,9 @@ func (f *openFile) parentJob() *hooks.LineageRun {
 func (f *openFile) runPipeline(ctx context.Context) (Result, []workflow.Row, error) {
 	opts := f.opts.RunOptions
 	opts.parentJob = f.parentJob()
+	f.mu.Lock()
+	opts.Hosting = opts.Hosting.within(f.place, f.successes[f.place])
+	f.mu.Unlock()
 	result, err := Run(ctx, f.pipeline.Graph, opts)
 	var rows []workflow.Row
 	for _, step := range f.pipeline.Graph.Steps {
@@ -214,6 +230,9 @@ func (f *openFile) runPipeline(ctx context.Context) (Result, []workflow.Row, err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if err == nil && opts.Hosting != nil {
+		f.successes[f.place]++
+	}
 	f.done.Tables = append(f.done.Tables, result.Tables...)
 	f.done.Sources = append(f.done.Sources, result.Sources...)
 	f.done.Files = append(f.done.Files, result.Files...)

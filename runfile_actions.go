@@ -117,7 +117,11 @@ type tableAction struct {
 }
 
 func (a *tableAction) Run(ctx context.Context, _ spec.Scope) (workflow.Result, error) {
-	table, err := Open(ctx, a.Table, a.in.opts.Options)
+	location, err := a.in.opts.Hosting.locate(a.Table)
+	if err != nil {
+		return workflow.Result{}, workflow.Permanent(err)
+	}
+	table, err := Open(ctx, location, a.in.opts.Options)
 	if err != nil {
 		return workflow.Result{}, err
 	}
@@ -174,8 +178,13 @@ func (a *waitAction) look(ctx context.Context) (found map[string]storage.Version
 	found = map[string]storage.Version{}
 	opts := source.FindOptions{
 		Storage: storage.Options{Profile: a.in.opts.SourceProfile}, Stdin: strings.NewReader(""), Spill: a.in.opts.Engine.Spill, AllowEmpty: true,
+		Admit: a.in.opts.Hosting.admit(),
 	}
-	for _, path := range a.Path {
+	paths, err := a.in.opts.Hosting.locatePatterns(a.Path)
+	if err != nil {
+		return nil, "", workflow.Permanent(err)
+	}
+	for _, path := range paths {
 		files, err := source.Find(ctx, []string{path}, opts)
 		if err != nil {
 			return nil, "", err

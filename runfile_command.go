@@ -27,12 +27,15 @@ type commandAction struct {
 	in *openFile
 }
 
+// Check refuses a command before any action has run. A file that is named by a result is checked when it is read.
+func (a *commandAction) Check(spec.Scope) error { return a.in.opts.Hosting.checkCommands() }
+
 func (a *commandAction) Run(ctx context.Context, _ spec.Scope) (workflow.Result, error) {
 	if len(a.Args) == 0 {
 		return workflow.Result{}, workflow.Permanent(errors.New(`"args" names no program`))
 	}
 	cmd := exec.CommandContext(ctx, a.Args[0], a.Args[1:]...)
-	cmd.Dir = a.Dir
+	cmd.Dir = a.in.opts.Hosting.commandDir(a.Dir)
 	cmd.Env = cmd.Environ()
 	for _, variable := range a.Env {
 		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)

@@ -92,8 +92,8 @@ func refuseSettings(settings any, purpose string) error {
 	return nil
 }
 
-// resolveSteps returns the graph with each choice made, and each table source given its options.
-func (r *run) resolveSteps() (pipeline.Graph, error) {
+// placeSteps returns the graph with each choice made, and the paths that its host gives it.
+func (r *run) placeSteps() (pipeline.Graph, error) {
 	graph := r.graph
 	graph.Steps = slices.Clone(graph.Steps)
 	for i := range graph.Steps {
@@ -104,9 +104,21 @@ func (r *run) resolveSteps() (pipeline.Graph, error) {
 				return graph, &pipeline.StepError{Step: step.Name, Err: err}
 			}
 		}
-		if op, ok := step.Operator.(*readTable); ok {
-			step.Operator = standIn{op, op.preparer(r.opts.Options)}
+		var err error
+		if step.Operator, err = r.opts.Hosting.place(step.Name, step.Operator); err != nil {
+			return graph, &pipeline.StepError{Step: step.Name, Err: err}
 		}
 	}
 	return graph, nil
+}
+
+// resolveSteps also gives each table source its options.
+func (r *run) resolveSteps() (pipeline.Graph, error) {
+	graph, err := r.placeSteps()
+	for i, step := range graph.Steps {
+		if op, ok := step.Operator.(*readTable); ok {
+			graph.Steps[i].Operator = standIn{op, op.preparer(r.opts.Options)}
+		}
+	}
+	return graph, err
 }

@@ -49,6 +49,12 @@ func TestComposeFile(t *testing.T) {
 	services, address := resolve("FOLDER="+inputs, "FILES=*.csv"), "127.0.0.1:"+testenv.FreePort(t)
 	broker, controller, server := "127.0.0.1:"+testenv.FreePort(t), "127.0.0.1:"+testenv.FreePort(t), "127.0.0.1:"+testenv.FreePort(t)
 	network := []string{"minio:9000", address, ":9000", address, "kafka:9092", broker, ":9092", broker, "kafka:9093", controller, ":9093", controller, ":8080", server}
+	// The test's own PostgreSQL stands in for the service, if the others name that one rightly.
+	database := services["postgres"].Environment
+	network = append(network, "postgres://"+database["POSTGRES_USER"]+"@postgres:5432/"+database["POSTGRES_DB"], testenv.Postgres(t))
+	if worker := services["worker"].Environment; worker["INGEST_QUEUE"] != network[len(network)-2] || worker["PGPASSWORD"] != database["POSTGRES_PASSWORD"] {
+		t.Fatalf("workers have %v, and PostgreSQL %v", worker, database)
+	}
 	plain := func(name, program string, arguments ...string) *process {
 		service := services[name]
 		replacements := slices.Clone(network)
@@ -107,6 +113,10 @@ func TestComposeFile(t *testing.T) {
 	for range services["consumer"].Deploy.Replicas {
 		running = append(running, plain("consumer", ingest).start(t))
 	}
+	for range services["worker"].Deploy.Replicas {
+		running = append(running, plain("worker", ingest).start(t))
+	}
+	plain("worker", ingest, "load", batchFile(t, inputs, files+2), table, "--run-config", "load-balancing").succeed(t)
 	records := duckDB(t, "SELECT to_json(r)::text AS line FROM "+quoted(batchFile(t, t.TempDir(), files))+" r").Rows
 	var lines string
 	for _, record := range records {
@@ -123,12 +133,12 @@ func TestComposeFile(t *testing.T) {
 	eventually(t, "the records are loaded", func() bool {
 		var err error
 		got, err = wholeBatches(plain("writer", ingest, "cat", table).succeed(t))
-		return err == nil && len(got) == files+2
+		return err == nil && len(got) == files+3
 	})
 	for _, service := range running {
 		service.terminate(t)
 	}
-	equal(t, got.contents(), firstBatches(files+2).contents())
+	equal(t, got.contents(), firstBatches(files+3).contents())
 }
 
 // No cluster is needed to show that the program takes each container's arguments, and serves its probes.
@@ -152,10 +162,10 @@ func TestKubernetesManifests(t *testing.T) {
 			}
 		}
 	}
-	for _, name := range []string{"consumers", "server", "services"} {
+	for _, name := range []string{"consumers", "server", "services", "workers"} {
 		must(t, yaml.Unmarshal([]byte(readFile(t, testenv.Checkout(t, "examples/kubernetes/"+name+".yaml"))), &manifest))
 		container, address := manifest.Spec.Template.Spec.Containers[0], "127.0.0.1:"+testenv.FreePort(t)
-		local := strings.NewReplacer("$(TOPIC)", k.url, "$(TABLE)", p.table, "$(ROOT)", p.bucket.URL(""), ":8080", address)
+		local := strings.NewReplacer("$(TOPIC)", k.url, "$(INPUT)", p.bucket.URL("in"), "$(TABLE)", p.table, "$(ROOT)", p.bucket.URL(""), ":8080", address)
 		for i, argument := range container.Args {
 			container.Args[i] = local.Replace(argument)
 		}

@@ -86,6 +86,8 @@ func (p place) prepare(t *testing.T, program string, arguments ...string) *proce
 	proc.Stdout, proc.Stderr = &proc.stdout, &proc.stderr
 	// No result may depend on the host's zone.
 	proc.Env = append(os.Environ(), "TZ=Asia/Kathmandu")
+	// Nor may a test reach the user's own job queue.
+	proc.Env = append(proc.Env, "INGEST_QUEUE=", "XDG_STATE_HOME="+filepath.Join(binaries, "state", t.Name()))
 	if p.bucket.Name != "" {
 		proc.Env = append(proc.Env, p.bucket.Env()...)
 	}

@@ -57,12 +57,16 @@ func (f *listenFlags) observe(ctx context.Context, app *app, opts *ingest.RunOpt
 	if err != nil {
 		return nil, err
 	}
+	return app.serveBeside(ctx, s), nil
+}
+
+func (a *app) serveBeside(ctx context.Context, s *server.Server) (stop func()) {
 	context.AfterFunc(ctx, s.Drain)
 	serving, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		if err := s.Serve(serving); err != nil {
-			app.opts.Logger.Error("the status server has stopped", "error", err)
+			a.opts.Logger.Error("the status server has stopped", "error", err)
 		}
 	}()
-	return cancel, nil
+	return cancel
 }

@@ -17,6 +17,7 @@ func newLoadCommand(app *app) *cobra.Command {
 	var skipLines int
 	var dryRun bool
 	var runConfig string
+	var place placeFlags
 	var listen listenFlags
 	cmd := &cobra.Command{
 		Use:   "load SOURCE... TABLE",
@@ -44,11 +45,17 @@ is stopped, and then commits what it has read.`,
 				return err
 			}
 			opts.Run.Options, opts.Run.Stdin = app.options(), app.stdin
-			if err := opts.Run.ReadRunConfig(runConfig); err != nil {
+			placement, err := opts.Run.ReadPlacement(runConfig)
+			if err != nil {
 				return err
 			}
 			if dryRun {
 				return app.preview(cmd.Context(), sources, table, opts)
+			}
+			if elsewhere, err := place.settle(placement, listen); err != nil {
+				return err
+			} else if elsewhere {
+				return app.submitLoad(cmd.Context(), place, sources, table, opts)
 			}
 			stop, err := listen.observe(cmd.Context(), app, &opts.Run)
 			if err != nil {
@@ -74,6 +81,7 @@ is stopped, and then commits what it has read.`,
 	listen.add(cmd, "")
 	addCommitEveryFlag(cmd, &opts.Run)
 	addRunConfigFlag(cmd, &runConfig)
+	place.add(cmd)
 	return cmd
 }
 

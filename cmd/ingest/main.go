@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"ingest"
+	"ingest/internal/jobs"
 )
 
 // Exit codes.
@@ -38,14 +39,15 @@ func execute(args []string) int {
 	var unknown *ingest.UnknownOutcomeError
 	var option *ingest.OptionError
 	var refused *ingest.RefusedFilesError
+	var job *jobs.Error
 	switch {
-	case errors.As(err, &unknown):
+	case errors.As(err, &unknown), errors.As(err, &job) && job.Fault == jobs.UnknownOutcome:
 		app.printError(err)
 		return exitUnknown
-	case !app.started || errors.As(err, &option):
+	case !app.started || errors.As(err, &option) || job != nil && job.Fault == jobs.WrongUsage:
 		app.printError(fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath()))
 		return exitUsage
-	case ctx.Err() != nil && !errors.As(err, &refused):
+	case ctx.Err() != nil && !errors.As(err, &refused) && job == nil:
 		err = errors.New("interrupted; what was not yet committed has been dropped")
 	}
 	app.printError(err)

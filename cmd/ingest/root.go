@@ -53,6 +53,8 @@ Exit codes: 0 done, 1 failed, 2 wrong usage, 3 outcome unknown.`,
 		newServeCommand(app),
 		newRunCommand(app),
 		newCheckCommand(app),
+		newWorkerCommand(app),
+		newJobsCommand(app),
 	)
 	return root
 }

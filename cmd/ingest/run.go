@@ -17,6 +17,7 @@ import (
 
 func newRunCommand(app *app) *cobra.Command {
 	var flags fileFlags
+	var place placeFlags
 	var listen listenFlags
 	cmd := &cobra.Command{
 		Use:     "run FILE",
@@ -27,6 +28,11 @@ func newRunCommand(app *app) *cobra.Command {
 			opts, err := flags.options(app)
 			if err != nil {
 				return err
+			}
+			if elsewhere, err := place.settle(flags.placement, listen); err != nil {
+				return err
+			} else if elsewhere {
+				return app.submitFile(cmd.Context(), place, args[0], opts)
 			}
 			stop, err := listen.observe(cmd.Context(), app, &opts.RunOptions)
 			if err != nil {
@@ -41,6 +47,7 @@ func newRunCommand(app *app) *cobra.Command {
 		},
 	}
 	flags.add(cmd)
+	place.add(cmd)
 	listen.add(cmd, "")
 	addCommitEveryFlag(cmd, &flags.opts.RunOptions)
 	return cmd
@@ -50,6 +57,7 @@ func newRunCommand(app *app) *cobra.Command {
 type fileFlags struct {
 	opts      ingest.RunFileOptions
 	runConfig string
+	placement ingest.Placement
 }
 
 func (f *fileFlags) add(cmd *cobra.Command) {
@@ -67,13 +75,13 @@ func (f *fileFlags) add(cmd *cobra.Command) {
 }
 
 func addRunConfigFlag(cmd *cobra.Command, runConfig *string) {
-	cmd.Flags().StringVar(runConfig, "run-config", "local", "an engine's `name`, or a file of settings")
+	cmd.Flags().StringVar(runConfig, "run-config", "local", "the engine's `name` (local, remote or load-balancing), or a file of settings")
 }
 
-func (f *fileFlags) options(app *app) (ingest.RunFileOptions, error) {
+func (f *fileFlags) options(app *app) (_ ingest.RunFileOptions, err error) {
 	opts := f.opts
 	opts.Options, opts.Stdin, opts.CommandOutput = app.options(), app.stdin, app.stderr
-	err := opts.ReadRunConfig(f.runConfig)
+	f.placement, err = opts.ReadPlacement(f.runConfig)
 	return opts, err
 }
 

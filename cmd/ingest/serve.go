@@ -9,14 +9,17 @@ import (
 func newServeCommand(app *app) *cobra.Command {
 	var listen listenFlags
 	var opts server.RowsOptions
+	var jobFlags serveJobsFlags
 	cmd := &cobra.Command{
 		Use:   "serve --root URL",
-		Short: "Take rows over HTTP, and show the status page",
-		Long: `Take rows over HTTP, and show the status page.
+		Short: "Take rows and jobs over HTTP, and show the status page",
+		Long: `Take rows and jobs over HTTP, and show the status page.
 
 POST /v1/tables/NAME/rows writes JSON Lines, CSV or an Arrow stream to the table
 ROOT/NAME, and answers 200 once the rows are in it. Any number of servers may
-share a root. An address other than loopback needs a token.`,
+share a root. An address other than loopback needs a token.
+
+With a token, it also runs what load and run send it with --run-config remote.`,
 		Example: `  ingest serve --root lake
   curl localhost:8080/v1/tables/weather/rows --data-binary @weather.csv -H 'Idempotency-Key: day-1'`,
 		Args: takes(0, 0),
@@ -32,7 +35,7 @@ share a root. An address other than loopback needs a token.`,
 			if err := s.TakeRows(cmd.Context(), opts); err != nil {
 				return err
 			}
-			return s.Serve(cmd.Context())
+			return jobFlags.serve(cmd.Context(), app, s, opts)
 		},
 	}
 	flags, input, write := cmd.Flags(), &opts.Intake.Input, &opts.Intake.Write
@@ -48,6 +51,7 @@ share a root. An address other than loopback needs a token.`,
 	flags.StringVar(&input.OnBadRow, "on-bad-row", "", "fail the request, or quarantine the row beside the table (default fail)")
 	flags.StringVar(&input.MaxBadRows, "max-bad-rows", "", "`count` or percentage of one request that may be quarantined (default 10%)")
 	flags.StringVar(&input.Timezone, "timezone", "", "`zone` of timestamps that name none (default UTC)")
+	jobFlags.add(flags)
 	offer(cmd, "services", "auto", "on", "off")
 	offer(cmd, "on-bad-row", "fail", "quarantine")
 	return cmd

@@ -1,4 +1,4 @@
-# HTTP ingestion and the status page. Any replica may take any request, and its retry.
+# HTTP ingestion, the job API and the status page. Any replica may take any request, and its retry.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,6 +11,7 @@ spec:
     metadata:
       labels: {app: ingest-server}
     spec:
+      terminationGracePeriodSeconds: 60
       securityContext: {runAsNonRoot: true, runAsUser: 65532}
       containers:
         - name: ingest

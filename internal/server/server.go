@@ -1,4 +1,4 @@
-// Package server is the HTTP side of a long-running command: health, metrics, the status page, and rows.
+// Package server is the HTTP side of a long-running command: health, metrics, the status page, rows and jobs.
 //   - Without a token it is reachable only from this machine, and not by a web page of another origin.
 //   - With one, nothing but health checks and the page's own files is served without it.
 //   - A 200 for rows means that they are in the table.
@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"ingest"
+	"ingest/internal/jobs"
 )
 
 const (
@@ -53,7 +54,10 @@ type Server struct {
 	tls      *tls.Config
 	mux      *http.ServeMux
 	monitor  *monitor
-	rows     *rows // nil unless it takes rows
+	rows     *rows       // nil unless it takes rows
+	jobs     *jobs.Queue // nil unless it shows jobs
+	// worker is set if the process is one.
+	worker   *jobs.Worker
 	draining atomic.Bool
 }
 

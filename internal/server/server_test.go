@@ -19,6 +19,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"ingest"
+	"ingest/internal/jobs"
 	"ingest/internal/server"
 )
 
@@ -41,6 +42,12 @@ func start(t *testing.T, token string, opts server.RowsOptions) running {
 	if err := s.TakeRows(t.Context(), opts); err != nil {
 		t.Fatal(err)
 	}
+	queue, err := jobs.Open(t.Context(), filepath.Join(t.TempDir(), "queue.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = queue.Close() })
+	s.TakeJobs(queue, jobs.RemoteType(opts.Root))
 	ctx, stop := context.WithCancel(context.Background())
 	ended := make(chan error)
 	go func() { ended <- s.Serve(ctx) }()
@@ -242,9 +249,14 @@ func TestEveryDescribedRouteAnswers(t *testing.T) {
 	if err := yaml.Unmarshal([]byte(r.get("/openapi.yaml").body), &api); err != nil || len(api.Paths) == 0 {
 		t.Fatal(err)
 	}
+	for pattern := range jobs.Routes((*jobs.Queue)(nil), "") {
+		if method, path, _ := strings.Cut(pattern, " "); api.Paths[path][strings.ToLower(method)].Responses == nil {
+			t.Errorf("%s is not described", pattern)
+		}
+	}
 	for path, methods := range api.Paths {
 		for method, operation := range methods {
-			method, path := strings.ToUpper(method), strings.ReplaceAll(path, "{name}", "t")
+			method, path := strings.ToUpper(method), strings.NewReplacer("{name}", "t", "{id}", "1").Replace(path)
 			if got := r.request(method, path, nil, "Authorization", "Bearer secret"); operation.Responses[fmt.Sprint(got.status)] == nil {
 				t.Errorf("%s %s answers %d, which is not described", method, path, got.status)
 			}

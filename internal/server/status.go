@@ -23,6 +23,7 @@ type status struct {
 	Lags      map[string]int64  `json:"lags"`
 	Outages   map[string]string `json:"outages"`
 	Pipelines []pipelineView    `json:"pipelines"`
+	HasJobs   bool              `json:"has_jobs"`
 }
 
 // serveReadiness says no more than yes or no, as it needs no token.
@@ -39,6 +40,8 @@ func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case s.draining.Load():
 		fail(w, http.StatusServiceUnavailable, errors.New("stopping"))
+	case !s.reachesQueue():
+		fail(w, http.StatusServiceUnavailable, errors.New("the job queue cannot be used"))
 	case !ready:
 		fail(w, http.StatusServiceUnavailable, errors.New("the store cannot be used"))
 	default:
@@ -48,7 +51,7 @@ func (s *Server) serveReadiness(w http.ResponseWriter, r *http.Request) {
 
 func (s *Server) serveStatus(w http.ResponseWriter, r *http.Request) {
 	host, _ := os.Hostname()
-	now := status{Process: fmt.Sprintf("%s:%d", host, os.Getpid()), Pipelines: s.monitor.pipelines()}
+	now := status{Process: fmt.Sprintf("%s:%d", host, os.Getpid()), Pipelines: s.monitor.pipelines(), HasJobs: s.jobs != nil}
 	now.Lags, now.Outages = s.monitor.troubles()
 	now.Tables = slices.AppendSeq([]string{}, maps.Keys(s.monitor.watched()))
 	if s.rows != nil {

@@ -29,6 +29,17 @@ type FindOptions struct {
 	Spill *batch.SpillDir
 	// AllowEmpty lets a path match nothing.
 	AllowEmpty bool
+	// Admit, if set, may refuse a file by its resolved name.
+	Admit func(key string) error
+	// Listed holds files that another process has just found, by path, which spares a request for each.
+	Listed map[string]Listed
+}
+
+// Listed is one version of a file.
+type Listed struct {
+	Name    string          `json:"name"`
+	Size    int64           `json:"size"`
+	Version storage.Version `json:"version"`
 }
 
 // Find returns the files that paths name, each once, in the order of the paths and then of names.
@@ -86,6 +97,9 @@ func (f *finder) find(ctx context.Context, typed string) error {
 	whole, err := f.place(ctx, typed)
 	if err != nil {
 		return err
+	}
+	if file, ok := f.opts.Listed[typed]; ok {
+		return whole.add(storage.Info{Key: whole.root, Size: file.Size, Version: file.Version})
 	}
 	if err := whole.addLiteral(ctx, whole.root); err != nil || f.matches > before {
 		return err
@@ -162,6 +176,11 @@ func (p *place) add(object storage.Info) error {
 		if key, err = p.resolve("/" + object.Key); p.watching && errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
+			return err
+		}
+	}
+	if p.opts.Admit != nil {
+		if err := p.opts.Admit(key); err != nil {
 			return err
 		}
 	}

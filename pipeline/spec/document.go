@@ -37,9 +37,12 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // File is a parsed YAML file whose top is a mapping.
 type File struct {
-	name string
-	root *node
+	name, text string
+	root       *node
 }
+
+// Text is what the file holds, in UTF-8.
+func (f *File) Text() string { return f.text }
 
 type shape int
 
@@ -120,7 +123,7 @@ func Parse(name, text string) (*File, error) {
 	if root == nil || root.shape != mapping {
 		return nil, start.errorf(`expected lines of "name: value"`)
 	}
-	return &File{name, root}, nil
+	return &File{name, text, root}, nil
 }
 
 type builder struct {

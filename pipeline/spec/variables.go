@@ -22,6 +22,8 @@ type Scope struct {
 	Environment func(name string) (string, bool)
 	// Used, if not nil, collects the names that files refer to.
 	Used map[string]bool
+	// Place names the actions that have led here, each with its row. It is the same in every run.
+	Place string
 
 	// While a workflow is checked, some values are not known yet: those that are nil in Variables
 	// and, if open is set, those of unknown names, which may be the columns of a result row.
@@ -37,6 +39,12 @@ func (s Scope) With(more Variables) Scope {
 	maps.Copy(all, s.Variables)
 	maps.Copy(all, more)
 	s.Variables = all
+	return s
+}
+
+// Deferred returns a scope for checking a file that will get its environment elsewhere.
+func (s Scope) Deferred() Scope {
+	s.Environment, s.open = nil, true
 	return s
 }
 

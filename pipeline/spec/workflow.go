@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
 	"strconv"
 	"time"
@@ -113,6 +114,7 @@ func (e entry) task(kind ActionKind, scope Scope) workflow.Task {
 			}
 		}
 		scope := scope.With(variables)
+		scope.Place += fmt.Sprintf("/%q%q", e.name.text, input.Row)
 		action, err := e.action(kind, scope)
 		if err != nil {
 			return workflow.Result{}, workflow.Permanent(err)

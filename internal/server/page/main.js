@@ -1,5 +1,6 @@
 // @ts-check
 import { card, count, grid, html } from "./elements.js";
+import { drawJobs } from "./jobs.js";
 import { drawPipeline } from "./pipeline.js";
 import { drawTable } from "./table.js";
 
@@ -10,9 +11,11 @@ import { drawTable } from "./table.js";
  * @property {Record<string, number>} lags
  * @property {Record<string, string>} outages
  * @property {import("./pipeline.js").Pipeline[]} pipelines
+ * @property {boolean} has_jobs
  */
 
 const REFRESH_MS = 1000;
+const JOBS_SHOWN = 10;
 
 /** @type {(id: string) => HTMLElement} */
 const part = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -51,6 +54,12 @@ async function refresh() {
     const table = new URLSearchParams(location.hash.slice(1)).get("table") ?? status.tables[0];
     drawProcess(status, table);
     alerts.push(...Object.entries(status.outages).map(([place, cause]) => `${place}: ${cause}`));
+    if (status.has_jobs) {
+      // Tables are still shown while the queue is away.
+      await Promise.all([get(`v1/jobs?limit=${JOBS_SHOWN}`), get("v1/workers")]).then(
+        ([jobs, workers]) => part("jobs").replaceChildren(...drawJobs(jobs, workers)),
+        (error) => alerts.push(`The job queue: ${error.message}`));
+    }
     if (table) {
       const overview = await get(`v1/overview?${new URLSearchParams({ table })}`);
       alerts.push(...overview.attention);
