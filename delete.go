@@ -55,7 +55,7 @@ func (t *Table) Delete(ctx context.Context, opts DeleteOptions) (ChangeResult, e
 			return ChangeResult{}, optionErrorf("--where: %w", err)
 		}
 		outcome, err := mutate.Delete(ctx, t.log, changing, where, opts.DryRun)
-		return ChangeResult(outcome), err
+		return t.changed(ctx, ChangeResult(outcome), err)
 	}
 	files, err := source.Find(ctx, opts.Keys, source.FindOptions{Storage: storage.Options{Profile: t.opts.SourceProfile}, Stdin: os.Stdin, Spill: changing.Spill})
 	if err != nil {
@@ -64,7 +64,7 @@ func (t *Table) Delete(ctx context.Context, opts DeleteOptions) (ChangeResult, e
 	defer func() { _ = source.CloseAll(files) }() // they were only read
 	keys := keyFiles{files: slices.DeleteFunc(slices.Clone(files), func(f *source.File) bool { return f.Size == 0 }), budget: t.budget}
 	outcome, err := mutate.DeleteKeys(ctx, t.log, changing, keys.read, opts.DryRun)
-	return ChangeResult(outcome), err
+	return t.changed(ctx, ChangeResult(outcome), err)
 }
 
 // keyFiles is a source of the keys to delete.
@@ -137,12 +137,12 @@ func (p planned) Prepare(context.Context, *pipeline.Env, []*arrow.Schema) (*pipe
 // files, quarantined rows, and column statistics. Earlier states can then no longer be read or restored.
 // It returns the copies that remain, such as a savepoint's.
 func (t *Table) Purge(ctx context.Context) (remaining []string, err error) {
-	return tablesvc.New(t.log, tablesvc.Options{}).Purge(ctx, rejectedKind)
+	return t.newService(tablesvc.Auto, nil).Purge(ctx, rejectedKind)
 }
 
 // Undo takes back one commit that only added rows, at any age, and lets its input be loaded again.
 // Rows that an upsert has changed since stay.
 func (t *Table) Undo(ctx context.Context, commit string, dryRun bool) (ChangeResult, error) {
 	outcome, err := mutate.Undo(ctx, t.log, t.mutateOptions(), commit, dryRun)
-	return ChangeResult(outcome), err
+	return t.changed(ctx, ChangeResult(outcome), err)
 }

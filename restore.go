@@ -65,5 +65,6 @@ func (t *Table) Restore(ctx context.Context, to string, dryRun bool) (RestoreRes
 	if err != nil {
 		return RestoreResult{}, err
 	}
+	t.publish(ctx, tablesvc.Auto)
 	return result, nil
 }

@@ -27,7 +27,7 @@ func (t *Table) Retype(ctx context.Context, columns string, dryRun bool) (Change
 	if _, misfit := errors.AsType[*BadRowError](err); misfit {
 		err = fmt.Errorf("nothing was changed, as a value would not survive; delete or correct its row first: %w", err)
 	}
-	return ChangeResult(outcome), err
+	return t.changed(ctx, ChangeResult(outcome), err)
 }
 
 func (t *Table) retyped(table, wanted *arrow.Schema) (*arrow.Schema, error) {

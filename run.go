@@ -80,6 +80,8 @@ type TableResult struct {
 	Commits []string `json:"commits"`
 	// MissingColumns are null in some new rows, because their input lacked them.
 	MissingColumns []string `json:"missing_columns,omitempty"`
+	// Unpublished holds the formats and catalogs that did not have these commits yet when the run ended.
+	Unpublished []PublishingLag `json:"unpublished,omitempty"`
 }
 
 // Run runs a pipeline, and commits what it writes. Every write step stages its rows before any
@@ -100,7 +102,11 @@ func Run(ctx context.Context, graph pipeline.Graph, opts RunOptions) (result Res
 	if err == nil {
 		err = r.commitAll(ctx)
 	}
-	return r.close(ctx), err
+	result = r.close(ctx)
+	for i, t := range r.targets {
+		result.Tables[i].Unpublished = t.table.publish(ctx, t.services)
+	}
+	return result, err
 }
 
 // Check does what Run does before any row moves, and changes nothing.

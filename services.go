@@ -27,7 +27,7 @@ func (t *Table) RunServicesOnce(ctx context.Context) (ServicesReport, error) {
 
 func (t *Table) newService(mode tablesvc.Mode, onRound func(ServicesReport, error)) *tablesvc.Service {
 	packer := tablesvc.NewPacker(t.budget, batch.NewSpillDir(t.opts.SpillDir, 0))
-	return tablesvc.New(t.log, tablesvc.Options{Mode: mode, Clusterer: packer, OnRound: onRound})
+	return tablesvc.New(t.log, tablesvc.Options{Mode: mode, Clusterer: packer, Budget: t.budget, Profile: t.opts.Profile, OnRound: onRound})
 }
 
 // Verify checks the timeline against the files, and decodes every live one.

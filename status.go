@@ -29,6 +29,8 @@ type Status struct {
 	// Writers holds the commits under way.
 	Writers  []PendingCommit `json:"writers"`
 	Services ServicesStatus  `json:"services"`
+	// Publishing holds the lag of each format and catalog in use.
+	Publishing []PublishingLag `json:"publishing,omitempty"`
 	// Attention says what someone should look at.
 	Attention []string `json:"attention"`
 }
@@ -134,7 +136,7 @@ func (s *Status) describeServices(found tablesvc.Status) {
 	if found.Holder != nil {
 		s.Services.Holder, s.Services.Designated = processName(found.Holder.Process), found.Holder.Designated
 	}
-	s.Attention = append(s.Attention, found.Warnings...)
+	s.Publishing, s.Attention = found.Publishing, append(s.Attention, found.Warnings...)
 	for _, pending := range found.Writers {
 		s.Writers = append(s.Writers, PendingCommit{
 			Instant: pending.Instant, Action: string(pending.Action), Writer: processName(pending.Process),

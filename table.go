@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"ingest/internal/batch"
 	"ingest/internal/schema"
 	"ingest/internal/storage"
+	"ingest/tablesvc"
 )
 
 // ErrNoTable means that there is no table at a location.
@@ -75,6 +77,7 @@ func Create(ctx context.Context, location string, def Definition, opts Options) 
 	if err := t.checkAgrees(wanted); err != nil {
 		return nil, err
 	}
+	t.publish(ctx, tablesvc.Auto)
 	return t, nil
 }
 
@@ -122,12 +125,17 @@ func (t *Table) Settings() []Setting {
 
 // Configure changes settings, all or none, for every writer of the table. The keys are those of Settings.
 func (t *Table) Configure(ctx context.Context, changes map[string]string) error {
-	return t.log.Configure(ctx, func(settings *commitlog.Settings) error {
+	before := t.log.Settings().Publishing
+	err := t.log.Configure(ctx, func(settings *commitlog.Settings) error {
 		if err := setAll(settings, changes); err != nil {
 			return err
 		}
 		return checkSortBy(*settings, t.log.Schema())
 	})
+	if err == nil && t.log.Settings().Publishing != before {
+		t.publish(ctx, tablesvc.Auto)
+	}
+	return err
 }
 
 func setAll(settings *commitlog.Settings, changes map[string]string) error {
@@ -135,7 +143,7 @@ func setAll(settings *commitlog.Settings, changes map[string]string) error {
 	for _, key := range slices.Sorted(maps.Keys(changes)) {
 		faults = append(faults, settings.Set(key, changes[key]))
 	}
-	if err := errors.Join(faults...); err != nil {
+	if err := cmp.Or(errors.Join(faults...), settings.Publishing.Check()); err != nil {
 		return &OptionError{err}
 	}
 	return nil

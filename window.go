@@ -273,6 +273,7 @@ func (r *TableResult) add(more TableResult) {
 func (l *windowLoader) close(ctx context.Context) (result Result) {
 	for _, t := range l.targets {
 		t.finish(ctx)
+		t.result.Unpublished = t.table.publish(ctx, t.services)
 		result.Tables = append(result.Tables, t.result)
 	}
 	return result

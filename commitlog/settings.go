@@ -25,6 +25,7 @@ type Settings struct {
 	Retention     time.Duration `json:"retention,omitempty"`
 	WriterTimeout time.Duration `json:"writerTimeout,omitempty"` // the silence after which a writer counts as dead
 	Compression   string        `json:"compression,omitempty"`
+	Publishing    Publishing    `json:"publishing,omitzero"`
 }
 
 // WithDefaults fills the zero fields, but for Retention.
@@ -56,6 +57,9 @@ func (s Settings) Pairs() [][2]string {
 		{"retention", retention},
 		{"writer-timeout", formatDuration(s.WriterTimeout)},
 		{"compression", s.Compression},
+		{"publish", s.Publishing.formats()},
+		{"glue", orOff(s.Publishing.Glue)},
+		{"rest-catalog", orOff(s.Publishing.REST)},
 	}
 }
 
@@ -83,6 +87,12 @@ func (s *Settings) Set(key, value string) error {
 		next.WriterTimeout, err = parseDuration(text)
 	case "compression":
 		next.Compression = strings.ToLower(text)
+	case "publish", "glue":
+		err = next.Publishing.set(key, text)
+	case "rest-catalog":
+		if err := next.Publishing.set(key, text); err != nil {
+			return fmt.Errorf("%s: %w", key, err) // the value may hold a password
+		}
 	default:
 		var keys []string
 		for _, pair := range s.Pairs() {

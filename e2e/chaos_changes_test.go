@@ -61,7 +61,8 @@ type sharedAccounts struct {
 func chaosOfChanges(t *testing.T, commits, often int) {
 	c, shared := newChaos(t), &sharedAccounts{rows: accounts{}}
 	c.do(t, "create", append([]string{
-		"--schema", "id bigint, version bigint, shelf string", "--key", "id", "--order-by", "version", "--partition-by", "shelf",
+		"--schema", "id bigint, version bigint, shelf string, n int, price decimal(5,1)",
+		"--key", "id", "--order-by", "version", "--partition-by", "shelf", "publish=iceberg,delta",
 	}, chaosSettings...)...)
 	var owners []*owner
 	var actors []func()
@@ -69,17 +70,22 @@ func chaosOfChanges(t *testing.T, commits, often int) {
 		o := &owner{c, i * keysPerOwner, i * keysPerOwner, accounts{}, shared, t.TempDir()}
 		owners, actors = append(owners, o), append(actors, o.act)
 	}
-	c.run(commits, often, actors...)
+	evolving := newEvolver(c, (len(owners)+1)*keysPerOwner)
+	c.run(commits, often, append(actors, evolving.act)...)
 
 	all := maps.Clone(shared.rows)
 	for _, o := range owners {
 		maps.Copy(all, o.rows)
 	}
-	want := contents{Types: types{"id": "bigint", "version": "bigint", "shelf": "string"}}
+	want := evolving.finish()
 	for id, account := range all {
 		want.Rows = append(want.Rows, row{"id": id, "version": account.version, "shelf": account.shelf})
 	}
 	c.judge(func() contents { return want })
+	t.Run("published", func(t *testing.T) { c.holds(t, want, publishedReaders...) })
+	t.Run("pruned", func(t *testing.T) {
+		c.prunes(t, want, "shelf = 'left'", func(r row) bool { return r["shelf"] == "left" }, func(file string) bool { return !strings.Contains(file, "/shelf=left/") })
+	})
 }
 
 func anyShelf() string { return []string{"left", "right"}[rand.N(2)] }
@@ -123,7 +129,7 @@ func (o *owner) act() {
 		maps.Copy(o.rows, input)
 	}
 
-	output, ok := o.cat("--where", fmt.Sprintf("id >= %d and id < %d", o.first, o.first+keysPerOwner))
+	output, ok := o.cat("--columns", "id,version,shelf", "--where", fmt.Sprintf("id >= %d and id < %d", o.first, o.first+keysPerOwner))
 	if !ok || o.t.Failed() {
 		return
 	}

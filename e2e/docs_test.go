@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -39,6 +40,10 @@ func TestReadmeCommands(t *testing.T) {
 		if !regexp.MustCompile(r["line"].(string)).MatchString(output) {
 			t.Errorf("DuckDB's answer lacks %q:\n%s", r["line"], output)
 		}
+	}
+	warmest := duckDB(t, "SELECT max(temp_max) AS most FROM "+weather+" WHERE station = 'Denver'").Rows[0]["most"]
+	if answers := fmt.Sprintf("scan_delta %v\nscan_iceberg %[1]v\n", warmest); !strings.Contains(output, answers) {
+		t.Errorf("Polars did not answer %q:\n%s", answers, output)
 	}
 	place{table: filepath.Join(dir, "lake", "weather")}.holds(t, duckDB(t, "FROM "+weather))
 }

@@ -131,10 +131,11 @@ func trino(t testing.TB) trinoServer {
 		dir, s3 := testenv.ServerDir(t, "trino"), testenv.MinIO(t)
 		server := trinoServer{port: testenv.FreePort(t), metastore: filepath.Join(dir, "metastore")}
 		writeFile(t, dir, "config.properties", fmt.Sprintf(trinoConfig, server.port))
-		writeFile(t, dir, "catalog/hudi.properties",
-			fmt.Sprintf(trinoCatalog, server.metastore, s3.Endpoint, s3.AccessKey, s3.SecretKey, s3.Region))
+		hudi := fmt.Sprintf(trinoCatalog, server.metastore, s3.Endpoint, s3.AccessKey, s3.SecretKey, s3.Region)
+		writeFile(t, dir, "catalog/hudi.properties", hudi)
 		must(t, os.Mkdir(filepath.Join(dir, "plugin"), 0o755))
 		must(t, os.Symlink(filepath.Join(home, "plugin", "hudi"), filepath.Join(dir, "plugin", "hudi")))
+		addPublishedCatalogs(t, home, dir, hudi)
 		testenv.Server{
 			Dir: dir,
 			Args: []string{
@@ -142,7 +143,7 @@ func trino(t testing.TB) trinoServer {
 				"-Djdk.attach.allowAttachSelf=true", "-Duser.timezone=UTC", "-Dfile.encoding=UTF-8",
 				"-Dconfig=config.properties", "-cp", home + "/lib/*", "io.trino.server.TrinoServer",
 			},
-			Env:   []string{"LC_ALL=C.UTF-8"},
+			Env:   []string{"LC_ALL=C.UTF-8", "AWS_EC2_METADATA_DISABLED=true"},
 			Ready: server.ready,
 		}.Start(t)
 		return server

@@ -88,7 +88,13 @@ func (s *Service) purgeBelow(ctx context.Context, mark, last string) (blocked st
 		}
 		blocked = r.report.Blocked
 	}
-	if _, err := s.log.Clean(ctx, mark); err != nil {
+	through, err := s.purgePublished(ctx, head, mark)
+	if err != nil {
+		return "", fmt.Errorf("publishing: %w", err)
+	} else if through < mark && blocked == "" {
+		blocked = "a published version still has them"
+	}
+	if _, err := s.log.Clean(ctx, through); err != nil {
 		return "", err
 	}
 	if _, err := s.log.DropAbandoned(ctx); err != nil {

@@ -6,6 +6,7 @@ import (
 
 	"ingest/commitlog"
 	"ingest/commitlog/hudi"
+	"ingest/tablesvc/publish"
 )
 
 // retention keeps replaced files for atMost, or for atLeast once laterCommits have followed.
@@ -72,10 +73,19 @@ func (r *round) expired(ctx context.Context, head commitlog.Head) (through strin
 			writes++
 		}
 	}
+	var published publish.Hold
+	if len(rewrites) > 0 {
+		if published, err = publish.Held(ctx, r.log, head); err != nil {
+			return "", next, err
+		}
+	}
 	for _, rewrite := range rewrites {
 		over := age(rewrite) >= keep.atMost || age(rewrite) >= keep.atLeast && writes-rewrite.writesBefore >= keep.laterCommits
 		if !over && !rewrite.harmless && rewrite.Time > head.Thinned || rewrite.Time > head.Settled {
 			return through, rewrite.Modified, nil
+		}
+		if !rewrite.harmless && published.Keeps(rewrite.Time) {
+			return through, head.Modified, nil // or a round would be due at every look
 		}
 		through = rewrite.Time
 	}

@@ -15,7 +15,9 @@ type Report struct {
 	Finished       int    `json:"finished"` // commits that dead writers had decided
 	Aborted        int    `json:"aborted"`  // commits that they had not
 	ClusteredFiles int    `json:"clustered_files"`
-	WrittenFiles   int    `json:"written_files"` // what those became
+	WrittenFiles   int    `json:"written_files"`           // what those became
+	Published      int    `json:"published,omitempty"`     // Iceberg snapshots and Delta versions
+	WidenedFiles   int    `json:"widened_files,omitempty"` // rewritten for them in the present types
 	CleanedFiles   int    `json:"cleaned_files"`
 	Archived       int    `json:"archived"` // instants
 	DroppedUploads int    `json:"dropped_uploads"`
@@ -44,7 +46,7 @@ func (r *round) run(ctx context.Context) error {
 			name string
 			do   func(context.Context) error
 		}
-		steps := []step{{"recovery", r.settle}, {"clustering", r.pack}, {"cleaning", r.clean}}
+		steps := []step{{"recovery", r.settle}, {"clustering", r.pack}, {"publishing", r.publish}, {"cleaning", r.clean}}
 		if r.thorough {
 			steps = append(steps, step{"recovery", r.settle}) // of the instants just added
 		}

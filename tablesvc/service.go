@@ -14,6 +14,7 @@ import (
 
 	"ingest/commitlog"
 	"ingest/commitlog/hudi"
+	"ingest/internal/batch"
 )
 
 // Mode says whether a writer runs the services.
@@ -48,6 +49,9 @@ type Clusterer interface {
 type Options struct {
 	Mode      Mode
 	Clusterer Clusterer // nil for no clustering
+	// Budget and Profile, of AWS, are for publishing.
+	Budget  *batch.Budget
+	Profile string
 	// OnRound is told of every round that runs in the background.
 	OnRound func(Report, error)
 
@@ -79,6 +83,7 @@ func New(log *commitlog.Log, opts Options) *Service {
 	opts.LeaseTime = cmp.Or(opts.LeaseTime, 15*time.Second)
 	opts.Grace = cmp.Or(opts.Grace, 5*time.Second)
 	opts.KeepCommits = cmp.Or(opts.KeepCommits, defaultKeepCommits)
+	opts.Budget = cmp.Or(opts.Budget, batch.NewBudget(64<<20))
 	return &Service{log: log, opts: opts, id: log.Nonce()}
 }
 
@@ -142,6 +147,9 @@ func (s *Service) Start(ctx context.Context) (stop func(context.Context) error) 
 			if activity := s.log.Activity(); activity != looked || s.opts.Mode == On || s.holding || idle >= 30 {
 				looked, idle = activity, 0
 				_ = s.roundIfDue(working, s.usualFloor()) // OnRound has heard of it
+				if s.opts.Mode == Auto {                  // whose next round may be many commits away
+					_, _ = s.CatchUp(working) // the end of the load reports what is left
+				}
 			}
 		}
 	}()

@@ -9,6 +9,7 @@ import (
 	"ingest/commitlog"
 	"ingest/commitlog/hudi"
 	"ingest/internal/storage"
+	"ingest/tablesvc/publish"
 )
 
 // Status is the state of a table's services.
@@ -21,6 +22,8 @@ type Status struct {
 	Unsettled      int // instants
 	Unclustered    int // commits since clustering last ran
 	AwaitingClean  int // commits whose replaced files are still kept
+
+	Publishing []publish.Lag
 
 	Blocked  string // what keeps the timeline from shrinking
 	Warnings []string
@@ -56,6 +59,9 @@ func Inspect(ctx context.Context, log *commitlog.Log) (Status, error) {
 		status.Holder = &head.Services.Lease
 	}
 	status.countBacklog(head, timeline)
+	if status.Publishing, err = publish.Lags(ctx, log); err != nil {
+		return Status{}, err
+	}
 
 	if len(status.Writers) > 0 {
 		status.Blocked = describePending(status.Writers[0])

@@ -13,6 +13,7 @@ import (
 	"ingest/commitlog/hudi"
 	"ingest/internal/batch"
 	"ingest/internal/storage"
+	"ingest/tablesvc/publish"
 )
 
 // FaultKind sorts what Verify finds.
@@ -115,7 +116,7 @@ func (v *verifier) survey(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if !strings.HasPrefix(object.Key, hudi.MetaFolder) {
+		if !strings.HasPrefix(object.Key, hudi.MetaFolder) && !publish.Owns(head, object.Key) {
 			v.stored[object.Key] = object.Size
 		}
 	}

@@ -17,7 +17,10 @@ const settingsHelp = `Settings:
   cluster-every   commits between packings of small files, or off
   sort-by         columns that packed files are sorted by
   retention       how long replaced files and the states before them are kept
-  writer-timeout  silence after which a writer counts as dead`
+  writer-timeout  silence after which a writer counts as dead
+  publish         iceberg, delta, both with a comma between, or off
+  glue            DATABASE.TABLE under which AWS Glue lists the table, or off
+  rest-catalog    URL?table=NAMESPACE.TABLE of an Iceberg REST catalog, or off`
 
 func newCreateCommand(app *app) *cobra.Command {
 	var def ingest.Definition

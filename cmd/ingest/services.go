@@ -75,6 +75,8 @@ func roundWork(r ingest.ServicesReport) (work []string) {
 	add("finished %s", r.Finished, "interrupted commit")
 	add("aborted %s", r.Aborted, "failed commit")
 	add(fmt.Sprintf("clustered %%s into %d", r.WrittenFiles), r.ClusteredFiles, "file")
+	add("rewrote %s in wider types", r.WidenedFiles, "file")
+	add("published %s", r.Published, "version")
 	add("cleaned %s", r.CleanedFiles, "file")
 	add("archived %s", r.Archived, "instant")
 	add("dropped %s", r.DroppedUploads, "abandoned upload")

@@ -14,7 +14,8 @@ import (
 )
 
 func newStatusCommand(app *app) *cobra.Command {
-	return &cobra.Command{
+	var engine string
+	cmd := &cobra.Command{
 		Use:   "status TABLE",
 		Short: "Show a table's schema, size, writers and services",
 		Args:  takes(1, 1),
@@ -23,6 +24,13 @@ func newStatusCommand(app *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if cmd.Flag("ddl").Changed {
+				ddl, err := table.DDL(cmd.Context(), engine)
+				if err != nil {
+					return err
+				}
+				return app.print(map[string]string{"ddl": ddl}, func(text io.Writer) { _, _ = io.WriteString(text, ddl) })
+			}
 			status, err := table.Status(cmd.Context())
 			if err != nil {
 				return err
@@ -30,6 +38,9 @@ func newStatusCommand(app *app) *cobra.Command {
 			return app.print(status, func(text io.Writer) { describeStatus(text, status) })
 		},
 	}
+	cmd.Flags().StringVar(&engine, "ddl", "", "print the SQL that makes the table queryable in this `engine`: trino, spark, athena or duckdb")
+	offer(cmd, "ddl", "trino", "spark", "athena", "duckdb")
+	return cmd
 }
 
 func describeStatus(text io.Writer, s ingest.Status) {
@@ -67,6 +78,9 @@ func describeStatus(text io.Writer, s ingest.Status) {
 	if s.Services.ArchivalBlocked != "" {
 		line("archival", "%s", s.Services.ArchivalBlocked)
 	}
+	for _, lag := range s.Publishing {
+		line(lag.Name, "%s", describeLag(lag))
+	}
 	for _, warning := range s.Attention {
 		line("attention", "%s", warning)
 	}
@@ -82,6 +96,16 @@ func describeStatus(text io.Writer, s ingest.Status) {
 		line("  "+column.Name, "%s", column.Type)
 	}
 	_ = columns.Flush() // The text is in memory.
+}
+
+func describeLag(lag ingest.PublishingLag) string {
+	switch {
+	case lag.Leftover:
+		return "turned off; the next round of services removes it"
+	case lag.Commits > 0:
+		return fmt.Sprintf("%s behind, the oldest made %s", counted(lag.Commits, "commit"), humanize.Time(lag.Since))
+	}
+	return "up to date"
 }
 
 func describeServices(s ingest.ServicesStatus) string {

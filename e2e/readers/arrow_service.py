@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import duckdb
+import published
 import pyarrow as pa
 import trino_reader
 from hudi import HudiTableBuilder
@@ -13,6 +14,10 @@ from service import Table, serve, table
 
 TYPE_NAMES = {
     "bool": "boolean",
+    "large_string": "string",
+    "string_view": "string",
+    "large_binary": "binary",
+    "binary_view": "binary",
     "int32": "int",
     "int64": "bigint",
     "date32[day]": "date",
@@ -25,7 +30,7 @@ TYPE_NAMES = {
 def type_name(kind: pa.DataType) -> str:
     if pa.types.is_map(kind):
         return f"map<{type_name(kind.key_type)},{type_name(kind.item_type)}>"
-    if pa.types.is_list(kind):
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
         return f"array<{type_name(kind.value_type)}>"
     if pa.types.is_struct(kind):
         return "struct<" + ",".join(f"{field.name}:{type_name(field.type)}" for field in kind) + ">"
@@ -74,7 +79,7 @@ def partitions(location: str) -> list[str]:
     base = location.removeprefix("s3://")
     files = [info.path for info in fs.get_file_info(FileSelector(base, recursive=True)) if info.type == FileType.File]
     folders = {Path(name).parent.relative_to(base).as_posix() for name in files if name.endswith(".parquet")}
-    return sorted(folder for folder in folders if not folder.startswith("."))
+    return sorted(folder for folder in folders if not folder.startswith((".", "_delta_log")))
 
 
 def trino(location: str, types: dict[str, str], port: str, metastore: str, where: str = "true") -> Table:
@@ -82,4 +87,9 @@ def trino(location: str, types: dict[str, str], port: str, metastore: str, where
     return trino_reader.query(port, name, types, where)
 
 
-serve(ipc, duck, hudi_rs, trino)
+def read_published(reader: str, location: str, where: str, version: int | None = None) -> Table:
+    result = published.READERS[reader](location, where, version)
+    return from_arrow(result.schema, result.to_batches())
+
+
+serve(ipc, duck, hudi_rs, trino, read_published, published.versions, published.delta_append, trino_reader.in_catalog)

@@ -1,6 +1,7 @@
 """Reads a Hudi table through Trino, whose connector needs the table and its partitions in a metastore."""
 
 import json
+import threading
 import time
 import uuid
 from pathlib import Path
@@ -15,6 +16,7 @@ HUDI_FORMAT = {
     "outputFormat": "org.apache.hadoop.hive.ql.io.parquet.MapredParquetOutputFormat",
 }
 VERSION = {"writerVersion": "434-dirty"}
+REGISTERING = threading.Lock()
 
 
 def save(path: Path, entry: dict[str, Any]) -> None:
@@ -61,16 +63,29 @@ def unwrap(value: Any) -> Any:
     return value
 
 
-def query(port: str, name: str, types: dict[str, str], where: str) -> Table:
-    columns = ", ".join(f'"{column}"' for column in types)
+def execute(port: str, catalog: str, statement: str) -> list[list[Any]]:
     deadline = time.monotonic() + 60
-    with trino.dbapi.connect("127.0.0.1", int(port), "tester", catalog="hudi", schema="default") as connection:
+    with trino.dbapi.connect("127.0.0.1", int(port), "tester", catalog=catalog, schema="default") as connection:
         while True:
             try:
-                rows = connection.cursor().execute(f"SELECT {columns} FROM {name} WHERE {where}").fetchall()
-                return table(types, (dict(zip(types, unwrap(row), strict=True)) for row in rows))
+                return list(connection.cursor().execute(statement).fetchall())
             except trino.exceptions.TrinoQueryError as error:
                 # A new server takes some seconds to find its own node.
                 if error.error_name != "NO_NODES_AVAILABLE" or time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
+
+
+def query(port: str, name: str, types: dict[str, str], where: str, catalog: str = "hudi") -> Table:
+    columns = ", ".join(f'"{column}"' for column in types)
+    rows = execute(port, catalog, f"SELECT {columns} FROM {name} WHERE {where}")
+    return table(types, (dict(zip(types, unwrap(row), strict=True)) for row in rows))
+
+
+def in_catalog(port: str, catalog: str, name: str, types: dict[str, str], where: str, ddl: str = "") -> Table:
+    """Reads a table that is in a catalog, or that a statement puts there."""
+    if ddl:
+        with REGISTERING:
+            execute(port, catalog, "CREATE SCHEMA IF NOT EXISTS default")
+            execute(port, catalog, ddl.strip().removesuffix(";"))
+    return query(port, name, types, where, catalog)

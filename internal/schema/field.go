@@ -106,7 +106,7 @@ func withMetadata(f arrow.Field, key, value string, keep bool) arrow.Field {
 // AssignIDs numbers every field that has no id, nested ones, list elements and map keys and values
 // included, above the highest id in s.
 func AssignIDs(s *arrow.Schema) *arrow.Schema {
-	last := highestID(s.Fields())
+	last := HighestID(s.Fields())
 	return arrow.NewSchema(mapFields(s.Fields(), func(f arrow.Field) arrow.Field {
 		if FieldID(f) != 0 {
 			return f
@@ -116,9 +116,10 @@ func AssignIDs(s *arrow.Schema) *arrow.Schema {
 	}), nil)
 }
 
-func highestID(fields []arrow.Field) (highest int32) {
+// HighestID returns the highest id of some fields and of all that they contain.
+func HighestID(fields []arrow.Field) (highest int32) {
 	for _, f := range fields {
-		highest = max(highest, FieldID(f), highestID(Children(f.Type)))
+		highest = max(highest, FieldID(f), HighestID(Children(f.Type)))
 	}
 	return highest
 }

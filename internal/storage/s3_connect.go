@@ -116,7 +116,12 @@ func (conn *connection) server() string {
 }
 
 func (conn *connection) credentials(ctx context.Context) (aws.Credentials, error) {
-	found, err := conn.config.Credentials.Retrieve(ctx)
+	return Credentials(ctx, conn.config)
+}
+
+// Credentials retrieves those of an AWS configuration. Its errors hold no secret.
+func Credentials(ctx context.Context, cfg aws.Config) (aws.Credentials, error) {
+	found, err := cfg.Credentials.Retrieve(ctx)
 	if err == nil || ctx.Err() != nil {
 		return found, ctx.Err()
 	}

@@ -176,6 +176,16 @@ func (f *File) Stats(group, column int) Stats {
 	return stats
 }
 
+// Nulls counts the nulls of a column that is not nested in a row group, if the footer says.
+func (f *File) Nulls(group, column int) (count int64, known bool) {
+	leaf := f.columns[column]
+	if leaf.shape != leafShape {
+		return 0, false
+	}
+	nulls := f.meta.RowGroups[group].Columns[leaf.firstLeaf].MetaData.Statistics.NullCount
+	return nulls.V, nulls.Valid
+}
+
 // fetch reads a range of the file into padded memory.
 func (f *File) fetch(budget *batch.Budget, kept []byte, offset, size int64) (window, error) {
 	buffer := budget.Buffer(len(kept) + int(size))

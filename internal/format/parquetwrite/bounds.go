@@ -174,7 +174,7 @@ func (b *bounds) encode(l *leaf, limit int) (least, most []byte) {
 	low, high := int64(b.min.low), int64(b.max.low)
 	switch l.physical {
 	case format.ByteArray:
-		return shorten(b.minText, b.maxText, limit, l.typ.ID() == arrow.STRING)
+		return Shorten(b.minText, b.maxText, limit, l.typ.ID() == arrow.STRING)
 	case format.FixedLenByteArray:
 		both := encodeDecimals(nil, []decimal{b.min, b.max}, l.storedWidth)
 		return both[:l.storedWidth:l.storedWidth], both[l.storedWidth:]
@@ -200,8 +200,8 @@ func (b *bounds) encode(l *leaf, limit int) (least, most []byte) {
 	return both[:l.width:l.width], both[8:][:l.width]
 }
 
-// shorten returns short text that still bounds the values, and is UTF-8 if they are.
-func shorten(least, most []byte, limit int, isText bool) ([]byte, []byte) {
+// Shorten returns short text that still bounds the values, and is UTF-8 if they are.
+func Shorten(least, most []byte, limit int, isText bool) ([]byte, []byte) {
 	cut := func(value []byte) []byte {
 		end := limit
 		for isText && end > 0 && !utf8.RuneStart(value[end]) {
