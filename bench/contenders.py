@@ -217,7 +217,8 @@ def spark_write(job: Job) -> Cost:
     hudi = max(tool("jars").glob("hudi-*.jar"))
     script = [tool("spark") / "bin/python", Path(__file__).with_name("spark_job.py"), f"{hudi}:{tool('spark-kafka')}/*"]
     arguments = [job.glob, job.target, *([job.key] if job.key else [])]
-    spark = subprocess.run([*map(str, script), *arguments], capture_output=True, text=True)
+    env = os.environ | {"JAVA_HOME": str(tool("java17") / "lib/jvm")}
+    spark = subprocess.run([*map(str, script), *arguments], capture_output=True, text=True, env=env)
     if spark.returncode:
         raise RuntimeError(f"Spark failed:\n{spark.stderr}")
     return Cost(**json.loads(spark.stdout.splitlines()[-1]))
