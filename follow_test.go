@@ -23,7 +23,7 @@ type service struct {
 }
 
 func quickly() ingest.RunOptions {
-	return ingest.RunOptions{CommitEvery: 20 * time.Millisecond, Options: ingest.Options{Logger: slog.New(slog.DiscardHandler)}}
+	return ingest.RunOptions{CommitEvery: 20 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}
 }
 
 func (l lake) start(run func(context.Context) error) *service {

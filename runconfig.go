@@ -51,7 +51,7 @@ func (o *RunOptions) ReadPlacement(nameOrPath string) (Placement, error) {
 	if err != nil {
 		return Placement{}, err
 	}
-	config := runConfig{Placement: Placement{Engine: LocalEngine}}
+	config := runConfig{Engine: LocalEngine}
 	if err := file.Decode(&config, spec.Scope{Environment: os.LookupEnv}); err != nil {
 		return Placement{}, err
 	}

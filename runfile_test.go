@@ -218,8 +218,8 @@ func TestProgressCountsRowsWhereThereAreNoFiles(t *testing.T) {
 		var rows []int64
 		opts := ingest.RunFileOptions{Steps: []spec.Kind{{Name: "gauge", New: func() pipeline.Operator {
 			return &gauge{note: func(*pipeline.Env) error { time.Sleep(time.Second); return nil }}
-		}}}}
-		opts.Progress = func(now ingest.Progress) { rows = append(rows, now.Rows) }
+		}}},
+			Progress: func(now ingest.Progress) { rows = append(rows, now.Rows) }}
 		_, err := l.runText("steps: {in: {generate: {rows: 100000}}, slow: {from: in, copies: 1, gauge: {}}}", opts)
 		l.must(err)
 		if rows = slices.Compact(rows); len(rows) < 5 || !slices.IsSorted(rows) || rows[len(rows)-1] != 100_000 {

@@ -75,7 +75,7 @@ const maxCachedRecordBytes = 16 << 20
 // readRecord reads a completed instant. It fails with storage.ErrNotFound once that has left the timeline.
 func (l *Log) readRecord(ctx context.Context, instant Instant) (*record, error) {
 	if !instant.Action.ChangesRows() && instant.Action != hudi.Clean {
-		return &record{Record: hudi.Record{Time: instant.Time, Action: instant.Action}}, nil
+		return &record{Time: instant.Time, Action: instant.Action}, nil
 	}
 	l.mu.Lock()
 	cached := l.records[instant.completedKey]

@@ -64,7 +64,7 @@ func (g *randomGraph) pick() stream { return g.streams[g.IntN(len(g.streams))] }
 // step adds a step, and returns its output as yet without rows.
 func (g *randomGraph) step(op pipeline.Operator, from ...stream) stream {
 	s := pipeline.Step{Name: fmt.Sprint("s", len(g.graph.Steps)), Operator: op, Copies: 1 + g.IntN(3)}
-	out := stream{Input: pipeline.Input{From: s.Name}, feeds: map[string]bool{}}
+	out := stream{From: s.Name, feeds: map[string]bool{}}
 	for _, in := range from {
 		s.Inputs = append(s.Inputs, in.Input)
 		g.read[in.Input] = true

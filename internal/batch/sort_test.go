@@ -120,7 +120,7 @@ func TestSortIsStableAtEveryBudget(t *testing.T) {
 			whole := batchtest.Draw(t, random, 1200, ascending...)
 			var keys []batch.SortKey
 			for _, column := range random.Perm(len(ascending))[:1+random.IntN(4)] {
-				keys = append(keys, batch.SortKey{Column: column + 1, Order: batch.Order{Descending: random.IntN(2) == 0, NullsFirst: random.IntN(2) == 0}})
+				keys = append(keys, batch.SortKey{Column: column + 1, Descending: random.IntN(2) == 0, NullsFirst: random.IntN(2) == 0})
 			}
 			sorter := batch.NewSorter(budget, dir, whole.Record.Schema(), keys)
 			var got []string
@@ -188,7 +188,7 @@ func TestSortOfPartlyOrderedRows(t *testing.T) {
 	for _, descending := range []bool{false, true} {
 		budget := batch.NewCheckedBudget(t, 400<<10)
 		sorter := batch.NewSorter(budget, batch.NewSpillDir(t.TempDir(), 0), whole.Record.Schema(),
-			[]batch.SortKey{{Column: 1}, {Column: 0, Order: batch.Order{Descending: descending}}})
+			[]batch.SortKey{{Column: 1}, {Column: 0, Descending: descending}})
 		var got, want []string
 		err := errors.Join(addAll(t.Context(), sorter, batchtest.Scatter(budget, random, whole, 500)), sorter.Drain(t.Context(), func(b batch.Batch) error {
 			defer b.Release()

@@ -41,7 +41,7 @@ func TestJobsStayInsideTheRoots(t *testing.T) {
 	if left := must(os.ReadDir(outside)); len(left) != 1 {
 		t.Errorf("jobs wrote outside: %v", left)
 	}
-	f.work(WorkerOptions{Types: []string{"trusted"}, Leave: Leave{AnyPath: true}})
+	f.work(WorkerOptions{Types: []string{"trusted"}, AnyPath: true})
 	trusted := loadOf(private)
 	trusted.Type = "trusted"
 	f.await(f.submit(trusted), Succeeded)
@@ -76,7 +76,7 @@ func TestSecretsResolveOnTheWorkerAndAreNotStored(t *testing.T) {
 	t.Setenv("DB_PASSWORD", ambient)
 	t.Setenv("INGEST_TOKEN", "s3cret-three")
 	f := onSQLite(t)
-	f.work(WorkerOptions{Leave: Leave{Commands: true}})
+	f.work(WorkerOptions{Commands: true})
 	request := fileOf(`actions:
   keep:  {pipeline: {file: keep.yaml}}
   print: {command: {args: [sh, -c, 'echo "$0"; printf %s "$DB_PASSWORD"', "${PHRASE}"]}}

@@ -161,7 +161,7 @@ func (w *Worker) Run(ctx context.Context) error {
 func (w *Worker) riverConfig() *river.Config {
 	workers := river.NewWorkers()
 	for _, name := range w.opts.Types {
-		river.AddWorkerArgs(workers, task{Request: Request{Type: name}}, &riverWorker{worker: w})
+		river.AddWorkerArgs(workers, task{Type: name}, &riverWorker{worker: w})
 	}
 	// All types share one of River's queues, so that priority holds across them.
 	return &river.Config{

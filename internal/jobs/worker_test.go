@@ -25,7 +25,7 @@ func (f *fleet) dieAfter() {
 	if err := json.Unmarshal(job.EncodedArgs, &job.Args); err != nil {
 		f.t.Fatal(err)
 	}
-	doomed := must(NewWorker(f.Queue, WorkerOptions{Leave: Leave{Roots: []string{f.dir}}, Run: ingest.RunOptions{Options: quiet}}))
+	doomed := must(NewWorker(f.Queue, WorkerOptions{Roots: []string{f.dir}, Run: ingest.RunOptions{Options: quiet}}))
 	if err := doomed.attempt(ctx, job); err != nil {
 		f.t.Fatal(err)
 	}

@@ -19,7 +19,7 @@ type Batching struct {
 
 // NewBatching returns an empty Batching rowset.
 func NewBatching(capacity Capacity, delay time.Duration, budget *batch.Budget) *Batching {
-	return &Batching{Blocking: Blocking{capacity: capacity}, budget: budget, delay: delay}
+	return &Batching{capacity: capacity, budget: budget, delay: delay}
 }
 
 // Ready implements Rowset.

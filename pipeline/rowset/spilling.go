@@ -33,7 +33,7 @@ type segment struct {
 
 // NewSpilling returns an empty Spilling rowset. It makes no file until it has to.
 func NewSpilling(capacity Capacity, dir *batch.SpillDir, budget *batch.Budget) *Spilling {
-	return &Spilling{Blocking: Blocking{capacity: capacity}, dir: dir, budget: budget, segments: map[*segment]bool{}}
+	return &Spilling{capacity: capacity, dir: dir, budget: budget, segments: map[*segment]bool{}}
 }
 
 // Spill moves the batch that was just put to disk, if memory holds more than the capacity.

@@ -82,7 +82,7 @@ type piece struct {
 
 // NewDraft starts a file.
 func (s *Spool) NewDraft(origin batch.Origin, format string) *Draft {
-	d := &Draft{File: File{Origin: origin, Format: format}, spool: s}
+	d := &Draft{Origin: origin, Format: format, spool: s}
 	d.held, s.drafts = d, append(s.drafts, d)
 	return d
 }

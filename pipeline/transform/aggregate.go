@@ -122,7 +122,7 @@ func chooserCall(name string, kind arrow.DataType) aggregateCall {
 	greatest, byPosition := name == "max" || name == "last", name == "first" || name == "last"
 	return aggregateCall{kind: kind, takesNulls: byPosition, start: func(budget *pipeline.Budget) aggregator {
 		if fixed, ok := kind.(arrow.FixedWidthDataType); ok && !byPosition && fixed.BitWidth() <= 64 {
-			e := &extreme{states: states[rank]{budget: budget}, kind: kind}
+			e := &extreme{budget: budget, kind: kind}
 			if !greatest {
 				e.flip = math.MaxUint64
 			}

@@ -67,7 +67,7 @@ func (s Sort) Prepare(_ context.Context, env *pipeline.Env, inputs []*arrow.Sche
 	}
 	keyed := expr.Append(inputs[0], values...)
 	for i, column := range keyed.Outputs() {
-		keys[i] = batch.SortKey{Column: column, Order: batch.Order{Descending: parsed[i].Descending, NullsFirst: parsed[i].NullsFirst}}
+		keys[i] = batch.SortKey{Column: column, Descending: parsed[i].Descending, NullsFirst: parsed[i].NullsFirst}
 	}
 	sorter := batch.NewSorter(env.Budget, env.Spill, keyed.Schema(), keys)
 	return &pipeline.Plan{Schema: inputs[0], Close: sorter.Close, Run: func(ctx context.Context, port *pipeline.Port) error {

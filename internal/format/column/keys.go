@@ -2,6 +2,7 @@ package column
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 
 	"ingest/internal/format/jsonlex"
@@ -89,8 +90,8 @@ func (n *node) field(data []byte, start, end int) int {
 func (n *node) resolve(key string) int {
 	if n.keys.exact == nil {
 		n.keys.exact = make(map[string]int, len(n.fields))
-		for i := len(n.fields) - 1; i >= 0; i-- {
-			n.keys.exact[schema.OriginalName(n.fields[i])] = i
+		for i, field := range slices.Backward(n.fields) {
+			n.keys.exact[schema.OriginalName(field)] = i
 		}
 	}
 	field, exact := n.keys.exact[key]

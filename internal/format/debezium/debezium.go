@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/apache/arrow/go/v17/arrow"
@@ -86,10 +87,7 @@ func (v value) members() iter.Seq2[string, value] {
 }
 
 func (v value) fields() map[string]value {
-	fields := make(map[string]value, 8)
-	for key, member := range v.members() {
-		fields[key] = member
-	}
+	fields := maps.Collect(v.members())
 	return fields
 }
 

@@ -82,7 +82,7 @@ type rules struct {
 
 // NewConverter fails if no value of one type could become one of the other.
 func NewConverter(from, to arrow.DataType, opts Options) (*Converter, error) {
-	c := &Converter{to: to, rules: rules{Options: opts, declared: opts.Round}}
+	c := &Converter{to: to, Options: opts, declared: opts.Round}
 	return c, c.check(from, to, "", new([]string))
 }
 
