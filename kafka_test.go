@@ -148,7 +148,8 @@ func TestPositionOutlivesItsCommit(t *testing.T) {
 	}
 	_, err := table.RunServicesOnce(t.Context())
 	k.must(err)
-	for entry := range table.Log(t.Context()) {
+	for entry, err := range table.Log(t.Context()) {
+		k.must(err)
 		if entry.Rows == 100 && entry.Action == "commit" && !entry.Archived {
 			t.Fatal("the commit of the records was not archived")
 		}

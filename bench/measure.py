@@ -13,10 +13,6 @@ from collections.abc import Callable, Sequence, Set
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ParamSpec, TypeVar
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,7 +22,7 @@ class Cost:
     rss: int  # peak bytes
 
 
-def in_child(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+def in_child[**P, T](function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Calls function in a new interpreter."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *args, **kwargs).result()

@@ -107,8 +107,10 @@ func TestSettingsAsText(t *testing.T) {
 		return log.Configure(t.Context(), func(s *commitlog.Settings) error { return s.Set(key, value) })
 	}
 	for _, pairs := range [][][2]string{
-		{{"file-size", "1000000"}, {"cluster-every", "off"}, {"sort-by", "id"}, {"retention", "7d"}, {"writer-timeout", "1m30s"}, {"compression", "zstd"}},
-		{{"file-size", "120 MiB"}, {"cluster-every", "4"}, {"sort-by", ""}, {"retention", "default"}, {"writer-timeout", "1m"}, {"compression", "snappy"}},
+		{{"file-size", "1000000"}, {"cluster-every", "off"}, {"sort-by", "id"}, {"retention", "7d"}, {"writer-timeout", "1m30s"}, {"compression", "zstd"},
+			{"publish", "iceberg,delta"}, {"glue", "off"}, {"rest-catalog", "off"}},
+		{{"file-size", "120 MiB"}, {"cluster-every", "4"}, {"sort-by", ""}, {"retention", "default"}, {"writer-timeout", "1m"}, {"compression", "snappy"},
+			{"publish", "off"}, {"glue", "off"}, {"rest-catalog", "off"}},
 	} {
 		for _, pair := range pairs {
 			check(t, set(pair[0], pair[1]))
