@@ -11,7 +11,6 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/pipeline"
-	"ingest/pipeline/source"
 )
 
 const (
@@ -178,10 +177,7 @@ func (a *attempt) studyTheRest(ctx context.Context) error {
 		if len(rest) == 0 || totalSize(f.files) > studiedBytes {
 			continue
 		}
-		// A file that cannot be read fails the commit that takes it, not this one.
-		for _, file := range slices.Concat(f.taken, rest) {
-			_ = f.columns.Study(ctx, []*source.File{file})
-		}
+		f.study(ctx, slices.Concat(f.taken, rest))
 		if !sameColumns(f.columns.Schema(f.withDeclared(f.known)), f.reading) {
 			return errWidened
 		}

@@ -100,8 +100,10 @@ func (f *feed) next(ctx context.Context) ([]*source.File, error) {
 				f.passed = append(f.passed, file)
 				continue
 			}
-			f.taken = append(f.taken, file)
-			f.attempt.took(file)
+			// A side that every commit reads whole must leave room for the files that it serves.
+			if f.taken = append(f.taken, file); !f.readsAll {
+				f.attempt.took(file)
+			}
 			f.attempt.quarantine.watch(file, f.input)
 		}
 		if len(f.taken) > start {

@@ -27,8 +27,12 @@ type Hosting struct {
 	Commands bool
 	// Once names the work. Input with no name is loaded once under it.
 	Once string
-	// Repeated means that an earlier run of the same work may have made commits.
+	// Repeated means that the same work has run before.
 	Repeated bool
+	// CommitsAgain is called before each commit of an append that takes loaded files again.
+	// MayRepeat means that an earlier run may have got that far.
+	CommitsAgain func()
+	MayRepeat    bool
 	// Share, if set, is offered the files that can be loaded apart from each other.
 	// The run leaves them alone if it returns true.
 	Share func(all Part) (bool, error)
@@ -188,10 +192,17 @@ func (h *Hosting) place(step string, operator pipeline.Operator) (_ pipeline.Ope
 	return operator, nil
 }
 
-// nameOnce gives input with no name an id, so that running the work again does not load it again.
-func (h *Hosting) nameOnce(opts *WriteOptions) {
-	if h != nil && opts.ID == "" {
-		opts.ID, opts.Again = h.Once, false
+// nameOnce gives input with no name an id, so that running the work again does not append it again.
+// Upserts and overwrites do run again, as what they read may have changed.
+func (h *Hosting) nameOnce(t *target) {
+	if h != nil && t.opts.ID == "" && t.appends() {
+		t.opts.ID, t.opts.Again = h.Once, false
+	}
+}
+
+func (h *Hosting) beforeCommit(t *target) {
+	if h != nil && h.CommitsAgain != nil && t.opts.Again && t.appends() {
+		h.CommitsAgain()
 	}
 }
 

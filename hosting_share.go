@@ -1,9 +1,13 @@
 package ingest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/ipc"
 
 	"ingest/pipeline/source"
 )
@@ -14,7 +18,12 @@ type Part struct {
 	Files []source.Listed `json:"files"`
 	// Founded names the write steps whose tables the work has created, and may still add columns to.
 	Founded []string `json:"founded,omitempty"`
+	// Columns, unless the table settles them all, is what every part reads its files as: an Arrow stream with no rows.
+	Columns []byte `json:"columns,omitempty"`
 }
+
+// studiedFiles bounds, with studiedBytes, the input that is read an extra time before it is split.
+const studiedFiles = 1000
 
 // obeyHost applies the Hosting to a run that is open.
 func (r *run) obeyHost(ctx context.Context) error {
@@ -23,8 +32,11 @@ func (r *run) obeyHost(ctx context.Context) error {
 		return nil
 	}
 	for _, t := range r.targets {
-		if h.Repeated && t.opts.Again && (t.op() == opBulkInsert || t.op() == opInsert) {
-			return fmt.Errorf("a second try with again (--again) is %w, as it would repeat what the first has committed; "+
+		if t.opts.ID == h.Once && t.due == 0 {
+			r.opts.Logger.Warn("an earlier attempt of this job has appended this result, which is not made anew", "table", t.result.Table)
+		}
+		if h.MayRepeat && t.opts.Again && t.appends() {
+			return fmt.Errorf("a second try with again (--again) is %w, as it could repeat what the first has committed; "+
 				"see `ingest log %s`, and submit what is missing", ErrNotAllowed, t.result.Table)
 		}
 	}
@@ -70,6 +82,17 @@ func (r *run) share(ctx context.Context, in *input) error {
 			all.Files = append(all.Files, source.Listed{Name: file.Origin.Name, Size: file.Size, Version: file.Version})
 		}
 	}
+	if len(all.Files) > 1 && (in.only == nil || in.only.mayEvolve()) {
+		columns, err := r.agreeOnColumns(ctx, in)
+		if err != nil {
+			return err
+		}
+		var stream bytes.Buffer
+		if err := ipc.NewWriter(&stream, ipc.WithSchema(columns)).Close(); err != nil {
+			return err
+		}
+		all.Columns = stream.Bytes()
+	}
 	shared, err := r.opts.Hosting.Share(all)
 	if shared {
 		r.progress.change(func() { r.progress.now.TotalBytes = r.progress.now.Bytes })
@@ -78,6 +101,30 @@ func (r *run) share(ctx context.Context, in *input) error {
 		}
 	}
 	return err
+}
+
+// agreeOnColumns chooses types with all files in view. Left to itself, one part could read
+// as a number what another reads as text, and a filter or an expression would differ between them.
+func (r *run) agreeOnColumns(ctx context.Context, in *input) (*arrow.Schema, error) {
+	if len(in.queue) <= studiedFiles && totalSize(in.queue) <= studiedBytes {
+		in.study(ctx, in.queue)
+	}
+	attempt := r.newAttempt()
+	err := attempt.check(ctx)
+	return attempt.feeds[in.step].reading, err
+}
+
+// agreedColumns returns those of the part, if the run is one and the step is the one that was split.
+func (h *Hosting) agreedColumns(step string) (*arrow.Schema, error) {
+	if !h.isPart() || h.Part.Step != step || h.Part.Columns == nil {
+		return nil, nil
+	}
+	stream, err := ipc.NewReader(bytes.NewReader(h.Part.Columns))
+	if err != nil {
+		return nil, fmt.Errorf("the columns of the part: %w", err)
+	}
+	defer stream.Release()
+	return stream.Schema(), nil
 }
 
 func (in *input) isOpen(file *source.File) bool {

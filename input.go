@@ -29,6 +29,8 @@ type input struct {
 	columns        *source.Columns
 	// window is set if the files are those of an endless source.
 	window *windowInput
+	// agreed holds the columns that all parts of a split job read.
+	agreed *arrow.Schema
 	// lastRead holds the columns as the last commit read them.
 	lastRead *arrow.Schema
 
@@ -49,6 +51,9 @@ func (r *run) newInput(ctx context.Context, step string, op *readFiles) (in *inp
 		return nil, err
 	}
 	if in.badRows, err = op.badRowLimit(); err != nil {
+		return nil, err
+	}
+	if in.agreed, err = r.opts.Hosting.agreedColumns(step); err != nil {
 		return nil, err
 	}
 	in.format.Budget = r.opts.Engine.Budget
@@ -135,10 +140,17 @@ func (in *input) schema(ctx context.Context, known *arrow.Schema, readsAll bool)
 	return columns, in.checkDeclared(columns)
 }
 
-// withStated adds the columns whose types an endless source states.
+// study takes in every value of the files. One that cannot be read fails the commit that takes it.
+func (in *input) study(ctx context.Context, files []*source.File) {
+	for _, file := range files {
+		_ = in.columns.Study(ctx, []*source.File{file})
+	}
+}
+
+// withStated adds the columns whose types an endless source, or the job that this is a part of, states.
 func (in *input) withStated(known *arrow.Schema) *arrow.Schema {
 	if in.window == nil || in.window.Empty {
-		return known
+		return withMore(known, in.agreed)
 	}
 	return withMore(known, in.window.Stated)
 }

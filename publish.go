@@ -29,8 +29,12 @@ func (t *Table) publish(ctx context.Context, mode tablesvc.Mode) []PublishingLag
 	if err != nil && ctx.Err() == nil {
 		t.opts.Logger.Warn("publishing failed; the Hudi table is not affected", "table", t.Location(), "error", err)
 	}
+	message := "not published yet"
+	if err == nil {
+		message += "; the next round of services will do it"
+	}
 	for _, lag := range behind {
-		t.opts.Logger.Warn("not published yet; the next round of services will do it", "table", t.Location(), "to", lag.Name, "commits", lag.Commits)
+		t.opts.Logger.Warn(message, "table", t.Location(), "to", lag.Name, "commits", lag.Commits)
 	}
 	return behind
 }

@@ -157,7 +157,7 @@ func (r *run) trackResult(ctx context.Context, t *target, main, sides []*input, 
 		}
 	}
 	if unnamed {
-		r.opts.Hosting.nameOnce(&t.opts)
+		r.opts.Hosting.nameOnce(t)
 		t.entries = []*entry{{key: entryKey(t.opts.ID, "")}}
 		return nil
 	}

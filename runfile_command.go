@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -75,11 +76,29 @@ func runAsGroup(cmd *exec.Cmd) error {
 		}
 		return os.ErrProcessDone
 	}
-	err := cmd.Run()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	defer guardGroup(cmd.Process.Pid)()
+	err := cmd.Wait()
 	if cancelled {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // fails if none is left, as it should be
 	}
 	return err
+}
+
+// guardGroup has a shell kill a process group if this process dies, lest a second attempt run
+// beside the first. The shell learns of that from the end of its input. Without one there is no guard.
+func guardGroup(id int) (dismiss func()) {
+	guard := exec.Command("/bin/sh", "-c", `read -r _; kill -s KILL -- "-$0"`, strconv.Itoa(id))
+	guard.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if _, err := guard.StdinPipe(); err != nil || guard.Start() != nil {
+		return func() {}
+	}
+	return func() {
+		_ = guard.Process.Kill()
+		_ = guard.Wait() // which says that it was killed
+	}
 }
 
 // cappedText collects a result's worth of output.

@@ -259,3 +259,20 @@ func TestAStepBehindADatabaseLockIsNamed(t *testing.T) {
 	l.must(err)
 	l.wantRows("t", "7")
 }
+
+func TestALargeSideLeavesRoomInACommit(t *testing.T) {
+	l := newLake(t)
+	l.file("side.csv", "n,name\n1,one\n2,two\n")
+	l.file("in/a.csv", "n\n1\n")
+	l.file("in/b.csv", "n\n2\n")
+	result, err := l.runText(`steps:
+  in: {read: {path: "${LAKE}/in"}}
+  side: {read: {path: "${LAKE}/side.csv"}}
+  named: {from: in, stream_lookup: {lookup: side, on: [n]}}
+  out: {from: named, write: {table: "${LAKE}/t"}}`, ingest.RunFileOptions{CommitBytes: 1})
+	l.must(err)
+	l.wantRows("t", "1,one", "2,two")
+	if commits := result.Tables[0].Commits; len(commits) != 2 {
+		t.Errorf("made %d commits, want one a file", len(commits))
+	}
+}

@@ -173,6 +173,9 @@ func (t *target) schema() *arrow.Schema {
 	return t.table.log.Schema()
 }
 
+// appends reports whether writing the same rows twice would store them twice.
+func (t *target) appends() bool { return t.op() == opBulkInsert || t.op() == opInsert }
+
 func (t *target) mayEvolve() bool { return t.opts.Evolve || t.founding }
 
 // startServices runs the table's services beside the load, from its first commit on.

@@ -237,6 +237,7 @@ func (w *writing) commit(ctx context.Context) (err error) {
 	if change.Rejected, err = w.attempt.quarantine.attach(ctx, w); err != nil {
 		return err
 	}
+	w.attempt.opts.Hosting.beforeCommit(w.target)
 	if err := w.ending().Commit(ctx, change); err != nil {
 		return err
 	}

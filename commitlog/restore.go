@@ -3,6 +3,8 @@ package commitlog
 import (
 	"context"
 	"slices"
+
+	"ingest/internal/schema"
 )
 
 // Restore takes the table back to a time in one commit, and returns that commit. Files that have been
@@ -18,7 +20,7 @@ func (l *Log) Restore(ctx context.Context, to string, rewrite Rewrite) (string, 
 	}
 	opts := EditOptions{Operation: Restore}
 	if !holds(l.Schema(), past.Schema) { // a column has changed type; added ones simply stay
-		opts.Schema = past.Schema
+		opts.Schema = schema.Revert(l.Schema(), past.Schema)
 	}
 	tx, err := l.Edit(ctx, opts)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -198,4 +199,27 @@ func classOf(r *http.Request) string {
 		where = "timeline"
 	}
 	return where + " " + kind
+}
+
+func TestACommandDiesWithItsWorker(t *testing.T) {
+	t.Parallel()
+	p, dir := inFolder(t), t.TempDir()
+	queue, beats := filepath.Join(dir, "queue.db"), filepath.Join(dir, "beats")
+	file := writeFile(t, dir, "w.yaml", `actions: {beat: {command: {args: [sh, -c, '(for i in $(seq 600); do echo >>`+beats+`; sleep 0.1; done); true']}}}`)
+	worker := p.worker(t, queue, "--allow-commands")
+	p.ingest(t, "run", file, "--run-config", "load-balancing", "--queue", queue, "--detach").succeed(t)
+	size := func() int {
+		text, _ := os.ReadFile(beats)
+		return len(text)
+	}
+	eventually(t, "the command runs", func() bool { return size() > 2 })
+	must(t, worker.Process.Kill())
+	eventually(t, "it has stopped", func() bool {
+		before := size()
+		time.Sleep(2 * time.Second)
+		return size() == before
+	})
+	if size() == 600 {
+		t.Error("the command ran to its end")
+	}
 }

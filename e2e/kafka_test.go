@@ -76,6 +76,11 @@ func (p place) holdsNumbers(t *testing.T, limit int) {
 func (p *process) start(t *testing.T) *process {
 	t.Helper()
 	must(t, p.Start())
+	t.Cleanup(func() {
+		if t.Failed() && p.ProcessState == nil && p.exit() != killed {
+			t.Log("ended by itself:", p)
+		}
+	})
 	return p
 }
 

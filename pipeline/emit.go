@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/apache/arrow/go/v17/arrow"
+	"github.com/apache/arrow/go/v17/arrow/array"
 
 	"ingest/pipeline/rowset"
 )
@@ -31,7 +32,7 @@ func (p *Port) EmitTo(output int, rows Batch) error {
 	}
 	if len(hops) > 1 {
 		for _, column := range rows.Record.Columns() {
-			column.NullN() // Arrow caches the count on first use, which consumers must not race to do
+			fillCaches(column)
 		}
 	}
 	for _, h := range hops {
@@ -51,6 +52,26 @@ func (p *Port) EmitTo(output int, rows Batch) error {
 		}
 	}
 	return nil
+}
+
+// fillCaches works out what Arrow would on first use, which consumers must not race to do.
+func fillCaches(column arrow.Array) {
+	column.NullN()
+	switch column := column.(type) {
+	case *array.Dictionary:
+		fillCaches(column.Indices())
+		fillCaches(column.Dictionary())
+	case *array.Struct:
+		for i := range column.NumField() {
+			fillCaches(column.Field(i))
+		}
+	case *array.Map:
+		fillCaches(column.Keys())
+		fillCaches(column.Items())
+		fillCaches(column.ListValues())
+	case array.ListLike:
+		fillCaches(column.ListValues())
+	}
 }
 
 // checkOutput catches a step that breaks its plan here, rather than in the step that reads it.

@@ -90,7 +90,7 @@ func (s *Service) purgeBelow(ctx context.Context, mark, last string) (blocked st
 	}
 	through, err := s.purgePublished(ctx, head, mark)
 	if err != nil {
-		return "", fmt.Errorf("publishing: %w", err)
+		return "", fmt.Errorf("publishing, which ingest config can turn off: %w", err)
 	} else if through < mark && blocked == "" {
 		blocked = "a published version still has them"
 	}

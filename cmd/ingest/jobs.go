@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"strconv"
 	"strings"
 
@@ -52,6 +53,9 @@ func newJobsCommand(app *app) *cobra.Command {
 func (c *jobsCommand) command(use, short string, do jobsAction) *cobra.Command {
 	count := strings.Count(use, " ")
 	return &cobra.Command{Use: use, Short: short, Args: takes(count, count), RunE: func(cmd *cobra.Command, args []string) error {
+		if _, err := os.Stat(c.place.Queue); c.place.Queue != "" && !strings.Contains(c.place.Queue, ":/") && err != nil {
+			return usagef("--queue names no SQLite file that exists, and no postgres:// URL")
+		}
 		return withService(cmd.Context(), c.place, func(service jobs.Service) error {
 			return do(cmd.Context(), service, strings.Join(args, ""))
 		})

@@ -16,6 +16,7 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"ingest"
+	"ingest/internal/expr"
 	"ingest/pipeline"
 	"ingest/pipeline/spec"
 	"ingest/pipeline/workflow"
@@ -31,6 +32,8 @@ type attempt struct {
 	secrets  *secrets
 	log      *logBuffer
 	progress atomic.Pointer[Progress]
+	// usedAgain is set once this attempt or an earlier one may have committed with --again.
+	usedAgain atomic.Bool
 }
 
 func (w *Worker) attempt(ctx context.Context, job *river.Job[task]) error {
@@ -38,6 +41,7 @@ func (w *Worker) attempt(ctx context.Context, job *river.Job[task]) error {
 	a := &attempt{Worker: w, job: job, secrets: newSecrets()}
 	a.log = &logBuffer{secrets: a.secrets, echo: func(line string) { logger.Info("job logged", "line", line) }}
 	a.progress.Store(&Progress{TotalBytes: metadataOf(job.JobRow).Output.TotalBytes})
+	a.usedAgain.Store(metadataOf(job.JobRow).Output.Harmless < len(job.AttemptedBy)-1)
 	logger.Info("job started", "name", job.Args.name(), "attempt", len(job.AttemptedBy))
 
 	stopReporting := a.keepReporting(ctx)
@@ -108,6 +112,7 @@ func (a *attempt) runOptions() ingest.RunOptions {
 	opts.Hosting = &ingest.Hosting{
 		Host: machine, Dir: machine.dir, Commands: a.opts.Commands,
 		Once: t.Once, Repeated: len(a.job.AttemptedBy) > 1, Part: t.Part,
+		MayRepeat: a.usedAgain.Load(), CommitsAgain: func() { a.usedAgain.Store(true) },
 	}
 	if t.Part != nil {
 		opts.Hosting.Upkeep = &a.upkeep // one slow part would keep the whole job waiting
@@ -156,6 +161,9 @@ func (a *attempt) keepReporting(ctx context.Context) (stop func()) {
 func (a *attempt) record(ctx context.Context, result ingest.RunFileResult, failure error) {
 	result.Name, result.Files = a.secrets.hide(result.Name), a.secrets.hideEach(result.Files)
 	final := report{Progress: *a.progress.Load(), EndedMs: time.Now().UnixMilli(), Result: &result}
+	if !a.usedAgain.Load() {
+		final.Harmless = len(a.job.AttemptedBy)
+	}
 	var rows int64
 	for i := range result.Tables {
 		result.Tables[i].Table = a.secrets.hide(result.Tables[i].Table)
@@ -194,7 +202,7 @@ func (a *attempt) judge(ctx context.Context, err error) error {
 
 func isPermanent(err error) bool {
 	inFile := is[*spec.Error](err) && !is[*pipeline.StepError](err) && !is[*workflow.ActionError](err)
-	return inFile || is[*ingest.OptionError](err) || is[*ingest.BadRowError](err) || errors.Is(err, ingest.ErrNotAllowed)
+	return inFile || is[*expr.Error](err) || is[*ingest.OptionError](err) || is[*ingest.BadRowError](err) || errors.Is(err, ingest.ErrNotAllowed)
 }
 
 func is[E error](err error) bool {

@@ -12,6 +12,8 @@ const (
 	firstPoll, slowestPoll = 20 * time.Millisecond, 250 * time.Millisecond
 	// patience is how long a follower goes without an answer, as while a server restarts.
 	patience = 2 * time.Minute
+	// lookTimeout ends a look at a queue that has fallen silent. The next goes on where it stopped.
+	lookTimeout = 30 * time.Second
 )
 
 // Error is the failure of a job, or of following one.
@@ -37,6 +39,8 @@ func (j Job) Err() error {
 func Follow(ctx context.Context, service Service, id int64, show func(job Job, logged string)) (Job, error) {
 	var cursor int64
 	look := func() (Job, error) {
+		ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+		defer cancel()
 		// The log is read second, as it is whole once the job is over.
 		job, err := service.Job(ctx, id)
 		for more := true; more && err == nil; {

@@ -124,6 +124,7 @@ type WorkerStatus struct {
 	Types    []string  `json:"types"`
 	Slots    int       `json:"slots"`
 	Running  int       `json:"running"`
+	Jobs     []int64   `json:"jobs"` // those that are running
 	Draining bool      `json:"draining"`
 	Started  time.Time `json:"started_at"`
 	Seen     time.Time `json:"seen_at"`

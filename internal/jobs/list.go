@@ -84,16 +84,21 @@ func (q *Queue) Job(ctx context.Context, id int64) (Job, error) {
 		return job, err
 	}
 	job.Result = cmp.Or(job.Result, &ingest.RunFileResult{})
+	var lastEnded time.Time
 	for row, err := range q.rows(ctx, partsOf(id)) {
 		if err != nil {
 			return job, err
 		}
 		part := jobOf(row)
 		if part.Result != nil {
-			addResult(&job.Result.Result, part.Result.Result)
+			addResult(&job.Result.Result, part.Result.Result, part.Ended.After(lastEnded))
+		}
+		if part.Ended.After(lastEnded) {
+			lastEnded = part.Ended
 		}
 		if part.State == Failed && job.Error == "" {
-			job.Error = fmt.Sprintf("%s (in job %d; failed parts: %d; `ingest jobs retry %d` runs them again)", part.Error, part.ID, job.Parts[Failed], id)
+			job.Error = fmt.Sprintf("%s (in job %d; failed parts: %d; `ingest jobs retry %d` tries the same files again, and a new job takes those that are there now)",
+				part.Error, part.ID, job.Parts[Failed], id)
 			job.Fault = part.Fault
 		}
 	}
@@ -150,7 +155,7 @@ func (q *Queue) countParts(ctx context.Context, job *Job) error {
 	return err
 }
 
-func addResult(sum *ingest.Result, part ingest.Result) {
+func addResult(sum *ingest.Result, part ingest.Result, endedLast bool) {
 	for _, more := range part.Tables {
 		at := slices.IndexFunc(sum.Tables, func(t ingest.TableResult) bool { return t.Table == more.Table })
 		if at < 0 {
@@ -158,6 +163,9 @@ func addResult(sum *ingest.Result, part ingest.Result) {
 			continue
 		}
 		t := &sum.Tables[at]
+		if endedLast {
+			t.Unpublished = more.Unpublished
+		}
 		t.Rows += more.Rows
 		t.DeletedRows += more.DeletedRows
 		t.RejectedRows += more.RejectedRows

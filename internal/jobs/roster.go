@@ -1,11 +1,13 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -55,7 +57,12 @@ func (q *Queue) workersSeenWithin(ctx context.Context, silence time.Duration) ([
 func (w *Worker) Status() (WorkerStatus, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return WorkerStatus{ID: w.id, Machine: machineOf(w.id), Types: w.opts.Types, Slots: w.opts.Slots, Running: len(w.running), Started: w.started}, w.trouble
+	status := WorkerStatus{ID: w.id, Machine: machineOf(w.id), Types: w.opts.Types, Slots: w.opts.Slots, Running: len(w.running), Jobs: []int64{}, Started: w.started}
+	for job := range w.running {
+		status.Jobs = append(status.Jobs, job.ID)
+	}
+	slices.Sort(status.Jobs)
+	return status, w.trouble
 }
 
 func (w *Worker) beat(ctx context.Context, draining bool) error {
@@ -119,6 +126,7 @@ func (w *Worker) signOff(ctx context.Context) {
 func (w *Worker) keepOrder(ctx context.Context) {
 	q, silence := w.queue, w.opts.RescueAfter
 	var swept time.Time
+	strays := map[claim]time.Time{}
 	w.everyBeat(ctx, "cannot look for dead workers and due schedules, and will keep trying", func() error {
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
@@ -130,7 +138,7 @@ func (w *Worker) keepOrder(ctx context.Context) {
 		if time.Since(swept) > sweepInterval {
 			swept, err = time.Now(), q.sweep(ctx)
 		}
-		return errors.Join(err, w.rescue(ctx), q.submitDue(ctx))
+		return errors.Join(err, w.rescue(ctx, strays), q.submitDue(ctx))
 	})
 }
 
@@ -141,8 +149,16 @@ func (q *Queue) sweep(ctx context.Context) error {
 		q.exec.Exec(ctx, `DELETE FROM ingest_log WHERE NOT EXISTS (SELECT 1 FROM river_job WHERE river_job.id = ingest_log.job)`))
 }
 
-// rescue gives the jobs of dead workers back to the queue, in the place that they had.
-func (w *Worker) rescue(ctx context.Context) error {
+// claim is one attempt at a job.
+type claim struct {
+	job     int64
+	attempt int
+}
+
+// rescue gives the jobs of dead workers back to the queue, in the place that they had. So it does
+// those that a living one has long known nothing of, as when the answer to its claim was lost.
+// strays holds when each of the latter was first noticed.
+func (w *Worker) rescue(ctx context.Context, strays map[claim]time.Time) error {
 	// Jobs are read before workers: whoever holds one was on the roster by then.
 	var running []*rivertype.JobRow
 	for row, err := range w.queue.rows(ctx, river.NewJobListParams().States(rivertype.JobStateRunning)) {
@@ -152,14 +168,29 @@ func (w *Worker) rescue(ctx context.Context) error {
 		running = append(running, row)
 	}
 	living, err := w.queue.workersSeenWithin(ctx, w.opts.RescueAfter)
+	if err != nil {
+		return err
+	}
+	noticed := maps.Clone(strays)
+	clear(strays)
 	for _, row := range running {
-		holder := lastWorker(row)
-		if err == nil && metadataOf(row).Name != "" && !slices.ContainsFunc(living, func(s WorkerStatus) bool { return s.ID == holder }) {
-			w.logger.Warn("taking a job back from a worker that fell silent", "job", row.ID, "worker", holder)
-			err = w.queue.takeBack(ctx, row)
+		holder, c := lastWorker(row), claim{row.ID, len(row.AttemptedBy)}
+		at := slices.IndexFunc(living, func(s WorkerStatus) bool { return s.ID == holder })
+		if metadataOf(row).Name == "" || at >= 0 && slices.Contains(living[at].Jobs, row.ID) {
+			continue
+		}
+		// Times are the holder's heartbeats, so each stray is missing from a later one too.
+		if at >= 0 {
+			if strays[c] = cmp.Or(noticed[c], living[at].Seen); living[at].Seen.Sub(strays[c]) < w.opts.RescueAfter {
+				continue
+			}
+		}
+		w.logger.Warn("taking a job back from a worker that fell silent", "job", row.ID, "worker", holder)
+		if err := w.queue.takeBack(ctx, row); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // takeBack does nothing if the job has moved on from the attempt in row.

@@ -40,6 +40,8 @@ type report struct {
 	EndedMs int64                 `json:"ended_ms"`
 	Fault   Fault                 `json:"fault"`
 	Result  *ingest.RunFileResult `json:"result"`
+	// Harmless counts the first attempts, as long as each is known to have committed nothing with --again.
+	Harmless int `json:"harmless"`
 }
 
 // row returns the row to insert for a task whose request has its defaults.

@@ -18,7 +18,7 @@ const minSecret = 4
 // The patterns are compiled on first use, to keep them out of every process's start.
 var (
 	secretName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)password|passwd|secret|(^|_)(token|credentials?|api_?key|private_key)$`)
+		return regexp.MustCompile(`(?i)password|passwd|secret(s|key|[^a-z]|$)|(^|_)(token|credentials?|api_?key|private_key)$`)
 	})
 	// writtenPassword finds one in a URL or after password=, unless it is a variable.
 	writtenPassword = sync.OnceValue(func() *regexp.Regexp {
@@ -27,7 +27,7 @@ var (
 )
 
 // ownSecrets are the variables that would let a job past the worker's roots.
-var ownSecrets = []string{"AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "INGEST_TOKEN", "INGEST_QUEUE"}
+var ownSecrets = []string{"AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_CONTAINER_AUTHORIZATION_TOKEN", "INGEST_TOKEN", "INGEST_QUEUE", "PGPASSWORD"}
 
 func (r Request) checkNoSecrets() error {
 	for name := range r.Variables {

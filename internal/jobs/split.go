@@ -79,7 +79,7 @@ func (q *Queue) split(ctx context.Context, job *river.Job[task], all ingest.Part
 		for _, size := range sizes[:count] {
 			waiting.TotalBytes += size
 		}
-		part.Part = &ingest.Part{Step: all.Step, Files: all.Files[:count], Founded: all.Founded}
+		part.Part = &ingest.Part{Step: all.Step, Files: all.Files[:count], Founded: all.Founded, Columns: all.Columns}
 		rows = append(rows, part.row(metadata{Parent: job.ID, Schedule: metadataOf(job.JobRow).Schedule, Output: waiting}))
 		all.Files, sizes = all.Files[count:], sizes[count:]
 	}

@@ -112,3 +112,31 @@ func TestCancelReachesEveryPart(t *testing.T) {
 		f.holds(rows...)
 	})
 }
+
+func TestEveryPartReadsAColumnAsTheSameType(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*Load)
+		rows   string
+	}{
+		"in an expression": {func(l *Load) { l.Select = "id, 'v' || ver AS version" }, "1,v2.0b 2,v1.10 3,v1.1 4,v10 5"},
+		"in a filter":      {func(l *Load) { l.Where, l.Select = "ver = '1.10' OR id = 1", "id" }, "1 2"},
+		"a new column":     {func(l *Load) { l.Write.Evolve = true }, "0 1,2.0b 2,1.10 3,1.1 4,10 5"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f, request := onSQLite(t), loadOf("in")
+			for i, text := range []string{"id,ver\n4,10\n", "id,ver\n2,1.10\n", "id\n5\n", "id,ver\n1,2.0b\n", "id,ver\n3,1.1\n", "id,ver\n"} {
+				f.write(fmt.Sprint("in/", i, ".csv"), text)
+			}
+			f.work(WorkerOptions{})
+			if c.change(request.Load); request.Load.Write.Evolve {
+				f.write("first.csv", "id\n0\n")
+				f.await(f.submit(loadOf("first.csv")), Succeeded)
+			}
+			if job, _ := f.await(f.submit(request), Succeeded); job.Parts[Succeeded] < 2 {
+				t.Errorf("the job was not split: %+v", job)
+			}
+			f.holds(strings.Fields(c.rows)...)
+		})
+	}
+}

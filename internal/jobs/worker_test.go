@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -206,4 +207,77 @@ func TestEndlessJobMovesToAnotherWorker(t *testing.T) {
 		t.Errorf("the job is %+v", job)
 	}
 	f.holds("0", "1", "2", "3")
+}
+
+func TestARetriedWorkflowOverwritesWithWhatItNowReads(t *testing.T) {
+	f := onSQLite(t)
+	request := fileOf(`actions:
+  load: {pipeline: {file: load.yaml}}
+  copy: {after: load, pipeline: {file: copy.yaml}}
+  gate: {after: copy, timeout: 50ms, wait_for_files: {path: signal, every: 20ms}}`)
+	request.Files["load.yaml"] = `steps: {in: {read: {path: in}}, out: {from: in, write: {table: raw}}}`
+	request.Files["copy.yaml"] = `steps: {in: {read: {table: raw}}, out: {from: in, write: {table: table, op: overwrite}}}`
+	f.writeNumbers(1)
+	f.work(WorkerOptions{})
+	job, _ := f.await(f.submit(request), Failed)
+	f.write("in/more.csv", "n\n1\n")
+	f.write("signal", "go")
+	must(f.Retry(t.Context(), job.ID))
+	f.await(job.ID, Succeeded)
+	f.holds("0", "1")
+}
+
+func TestAgainIsRetriedIfItCommittedNothing(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, f *fleet) {
+		request := loadOf("in")
+		request.Load.Write.Again = true
+		f.write("in/00.csv", "n\n1,2\n3\n4\n")
+		f.work(WorkerOptions{})
+		job, _ := f.await(f.submit(request), Failed)
+		rows := f.writeNumbers(1)
+		must(f.Retry(t.Context(), job.ID))
+		f.await(job.ID, Succeeded)
+		f.holds(rows...)
+	})
+}
+
+func TestAWrongExpressionFailsAtOnce(t *testing.T) {
+	f, request := onSQLite(t), loadOf("in")
+	request.Load.Where = "foo = 1"
+	f.writeNumbers(3)
+	f.work(WorkerOptions{})
+	if job, _ := f.await(f.submit(request), Failed); len(job.Failures) != 1 || !strings.Contains(job.Error, "foo") {
+		t.Errorf("the job is %+v", job)
+	}
+}
+
+func TestAClaimWhoseAnswerWasLost(t *testing.T) {
+	onEachDatabase(t, func(t *testing.T, f *fleet) {
+		rows := f.writeNumbers(1)
+		f.work(WorkerOptions{Types: []string{"other"}, RescueAfter: 3 * time.Second})
+		f.eventually("the worker is there", func() bool { return len(must(f.Workers(t.Context()))) == 1 })
+		id := f.submit(loadOf("in"))
+		must(f.exec.JobGetAvailable(t.Context(), &riverdriver.JobGetAvailableParams{
+			ClientID: must(f.Workers(t.Context()))[0].ID, MaxAttemptedBy: 10, MaxToLock: 1, Queue: river.QueueDefault,
+		}))
+		f.work(WorkerOptions{RescueAfter: 3 * time.Second})
+		f.await(id, Succeeded)
+		f.holds(rows...)
+	})
+}
+
+type silentService struct{ Service }
+
+func (silentService) Job(ctx context.Context, _ int64) (Job, error) {
+	<-ctx.Done()
+	return Job{}, ctx.Err()
+}
+
+func TestFollowGivesUpOnASilentQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, err := Follow(t.Context(), silentService{}, 1, nil)
+		if failure, ok := errors.AsType[*Error](err); !ok || failure.Fault != UnknownOutcome {
+			t.Errorf("got %v", err)
+		}
+	})
 }

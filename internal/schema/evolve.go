@@ -127,6 +127,26 @@ func holdsField(f, written arrow.Field) bool {
 	return slices.EqualFunc(children, Children(written.Type), holdsField)
 }
 
+// Revert returns table with the past type of each field that no longer holds it. Later fields stay, with their ids.
+func Revert(table, past *arrow.Schema) *arrow.Schema {
+	return arrow.NewSchema(revertFields(table.Fields(), past.Fields()), nil)
+}
+
+func revertFields(fields, past []arrow.Field) []arrow.Field {
+	for _, p := range past {
+		switch at := slices.IndexFunc(fields, func(f arrow.Field) bool { return f.Name == p.Name }); {
+		case at < 0:
+			fields = append(fields, p)
+		case holdsField(fields[at], p):
+		case fields[at].Type.ID() == arrow.STRUCT && p.Type.ID() == arrow.STRUCT:
+			fields[at].Type = WithChildren(fields[at].Type, revertFields(Children(fields[at].Type), Children(p.Type)))
+		default:
+			fields[at] = p
+		}
+	}
+	return fields
+}
+
 // Equal reports whether two schemas have the same names and types in the same order. Metadata does not count.
 func Equal(a, b *arrow.Schema) bool { return sameFields(a.Fields(), b.Fields()) }
 

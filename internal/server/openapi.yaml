@@ -310,6 +310,7 @@ components:
         types: {type: array, items: {type: string}}
         slots: {type: integer}
         running: {type: integer}
+        jobs: {type: array, items: {type: integer}}
         draining: {type: boolean}
         started_at: {type: string, format: date-time}
         seen_at: {type: string, format: date-time}

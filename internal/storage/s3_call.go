@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"sync"
@@ -54,7 +55,11 @@ func (c *call) run(ctx context.Context, send func(*call) error) error {
 
 // RoundTrip serves minio-go.
 func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
-	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { c.sent.Store(true) }}
+	var used net.Conn
+	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
+		used = info.Conn
+		c.sent.Store(true)
+	}}
 	req = req.WithContext(httptrace.WithClientTrace(c.ctx, trace))
 	if req.Body != nil && req.Body != http.NoBody {
 		req.Body = requestBody{req.Body, c}
@@ -68,6 +73,12 @@ func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.conn.answered.Store(true)
 	c.conn.clock.observe(reply.Header.Get("Date"), start, time.Now())
 	c.status, c.header = reply.StatusCode, reply.Header
+	// MinIO hangs up after this reply without saying so, and the next write on the connection would have
+	// no clear answer. Reading the body to its end would give the connection back for reuse.
+	if reply.StatusCode == http.StatusPreconditionFailed && req.Method == http.MethodPut && reply.ContentLength != 0 && used != nil {
+		_, _ = used.Close(), reply.Body.Close()
+		reply.Body, reply.ContentLength = http.NoBody, 0
+	}
 	reply.Body = replyBody{reply.Body, c}
 	return reply, nil
 }

@@ -2,9 +2,12 @@ package publish
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
+	"net"
 	"slices"
+	"time"
 
 	"ingest/commitlog"
 	"ingest/internal/storage"
@@ -24,7 +27,12 @@ type registration struct {
 	Metadata int64 `json:"metadata,omitempty"`
 	// Delta is the schema of the Delta table, if that is registered.
 	Delta string `json:"delta,omitempty"`
+	// Silent is when the catalog last let a request time out.
+	Silent time.Time `json:"silent,omitzero"`
 }
+
+// silentRest is how long writers leave a catalog alone that does not answer, so that not each of them waits for it.
+const silentRest = 5 * time.Minute
 
 // catalog is one of the kinds of catalog in which a table can be registered.
 type catalog struct {
@@ -80,7 +88,7 @@ func (r *round) enrol(ctx context.Context, c catalog) *enrolment {
 		// A catalog that is gone for good must not be asked for ever, so there is one try.
 		if entry.Address != "" {
 			if err := c.remove(r, ctx, entry.Address); err != nil {
-				r.note(c.name, fmt.Errorf("%s is no longer kept current, and has to be removed by hand: %w", entry.Address, err))
+				r.note(c.name, fmt.Errorf("%s is no longer kept current; if it has the table, remove that by hand: %w", entry.Address, err))
 			}
 		}
 		entry = registration{Address: wanted}
@@ -97,8 +105,14 @@ func (r *round) enrol(ctx context.Context, c catalog) *enrolment {
 func (r *round) register(ctx context.Context, enrolled []*enrolment) int64 {
 	oldest := int64(math.MaxInt64)
 	for _, e := range enrolled {
-		if before := e.entry.encode(); !e.failed {
-			e.failed = !r.note(e.name, e.update(r, ctx, &e.entry))
+		now := r.log.Store().Now()
+		resting := !r.Thorough && now.Sub(e.entry.Silent) < silentRest
+		if before := e.entry.encode(); !e.failed && !resting && (!r.Purge || e.entry.Snapshot > 0) { // only a snapshot keeps rows
+			err := e.update(r, ctx, &e.entry)
+			e.failed, e.entry.Silent = !r.note(e.name, err), time.Time{}
+			if cause, ok := errors.AsType[net.Error](err); ok && cause.Timeout() {
+				e.entry.Silent = now
+			}
 			if !slices.Equal(before, e.entry.encode()) {
 				r.note(e.name, r.record(ctx, e.name, e.entry))
 			}

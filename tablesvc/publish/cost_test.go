@@ -81,7 +81,7 @@ func costs(t *testing.T, store storage.Store, files int) (appending, upserting c
 		return slices.SortedFunc(slices.Values(all), func(a, b cost) int { return int(a.took - b.took) })[1]
 	}
 	appending, upserting = median(func() { w.append(10) }), median(func() { w.upsert() })
-	t.Logf("%d files: first %v; append %v; upsert %v; checkpoint %v", files, first, appending, upserting, w.publishAfresh(meter, publish.Options{Thorough: true}))
+	t.Logf("%d files: first %v; append %v; upsert %v; checkpoint %v", files, first, appending, upserting, w.publishAfresh(meter, publish.Options{Purge: true}))
 	w.expectCurrent()
 	return appending, upserting
 }

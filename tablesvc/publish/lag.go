@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"ingest/commitlog"
+	"ingest/tablesvc/publish/mirror"
 )
 
 // Lag says how far a format or a catalog is behind the table.
@@ -48,6 +49,9 @@ func Lags(ctx context.Context, log *commitlog.Log) ([]Lag, error) {
 	}
 	for _, f := range formats() {
 		s, _, err := f.read(ctx, log.Store())
+		if err == nil && s.On && s.Table.Moved(&mirror.Site{Store: log.Store()}) {
+			s.Versions = nil
+		}
 		if err == nil {
 			err = add(f.name, f.wanted(head.Settings.Publishing), s.On || s.Unfinished, s.shown())
 		}

@@ -158,6 +158,9 @@ func (p *publication) update(ctx context.Context) error {
 
 // start stores a state without versions, which stops cleaning until the first one has been made.
 func (p *publication) start(ctx context.Context) error {
+	if at := mirror.URL(p.log.Store()); p.name == icebergFormat().name && strings.ContainsAny(at, "#?") {
+		return fmt.Errorf("readers of Iceberg end a path at # or ?; move the table from %s, or publish only delta", at)
+	}
 	if p.stored == "" {
 		for object, err := range p.list(ctx, p.Table.Folder()) {
 			if err != nil {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"ingest/commitlog"
 	"ingest/commitlog/logtest"
+	"ingest/internal/batch"
 	"ingest/internal/storage"
 	"ingest/internal/storage/storetest"
 	"ingest/tablesvc"
@@ -317,4 +320,41 @@ func TestAPlainTableMakesNoRequestForIt(t *testing.T) {
 			t.Error(fmt.Sprint(asked))
 		}
 	})
+}
+
+func TestDeltaIsReadableWheneverItShowsNoLag(t *testing.T) {
+	for requests, done := 1, false; !done; requests++ {
+		inWorld(t, retention, func(w *world) {
+			w.append(1)
+			for _, formats := range []string{"delta", "off"} {
+				w.configure("publish", formats)
+				w.once()
+			}
+			w.configure("publish", "delta")
+			log, store := w.process()
+			var sent atomic.Int64
+			store.SetHook(func(_ context.Context, _ storetest.Request, send func() error) error {
+				if sent.Add(1) > int64(requests) {
+					return storage.ErrRefused
+				}
+				return send()
+			})
+			_, err := publish.Run(w.Context(), log, publish.Options{Budget: batch.NewBudget(64 << 20)})
+			if done = err == nil; logtest.Must(publish.Lags(w.Context(), w.log))[0].Commits == 0 && len(w.deltaVersions()) == 0 {
+				w.Fatalf("after %d requests the log has only %q", requests, w.keys("_delta_log/"))
+			}
+		})
+	}
+}
+
+func TestACatalogThatNeverHadTheTableDoesNotStopAPurge(t *testing.T) {
+	catalog := httptest.NewServer(http.NotFoundHandler())
+	defer catalog.Close()
+	w := newWorld(t, storetest.NewMemory(), 0)
+	w.configure("rest-catalog", catalog.URL+"?table=a.b")
+	w.append(2)
+	replaced := w.upsert()
+	if remaining := logtest.Must(tablesvc.New(w.log, tablesvc.Options{Grace: time.Millisecond}).Purge(t.Context())); len(remaining) > 0 || w.has(replaced) {
+		t.Fatalf("remaining: %q", remaining)
+	}
 }

@@ -85,7 +85,7 @@ func NewConsumer(ctx context.Context, config Config) (_ *Consumer, err error) {
 }
 
 func (c *Consumer) enter(ctx context.Context) (err error) {
-	if c.described, err = c.describe(ctx); err != nil {
+	if c.described, err = c.awaitTopics(ctx); err != nil {
 		return err
 	}
 	if c.Start == Latest {

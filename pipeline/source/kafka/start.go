@@ -42,6 +42,18 @@ func (c *Consumer) describe(ctx context.Context) (kadm.TopicDetails, error) {
 	return topics, nil
 }
 
+// newTopicPatience is how long brokers get to learn of a topic that has only just been created.
+const newTopicPatience = 3 * time.Second
+
+func (c *Consumer) awaitTopics(ctx context.Context) (kadm.TopicDetails, error) {
+	for deadline := time.Now().Add(newTopicPatience); ; time.Sleep(100 * time.Millisecond) {
+		topics, err := c.describe(ctx)
+		if notYet := errors.As(err, new(lostError)) || errors.Is(err, kerr.LeaderNotAvailable); !notYet || time.Now().After(deadline) {
+			return topics, err
+		}
+	}
+}
+
 // checkTopics stops a load whose topic was deleted or made anew under it.
 func (c *Consumer) checkTopics(ctx context.Context) error {
 	topics, err := c.describe(ctx)

@@ -60,7 +60,7 @@ func (t *Table) Paths(ctx context.Context, site *mirror.Site) (paths []string, e
 	return paths, err
 }
 
-// Add writes the next commit. It reads nothing of the log.
+// Add writes the next commit. It reads no earlier one.
 func (t *Table) Add(ctx context.Context, site *mirror.Site, update mirror.Update) (int64, error) {
 	now, changes := update.Time.UnixMilli(), !update.Clustering
 	actions := []action{{Info: infoOf(update)}}
@@ -96,6 +96,9 @@ func (t *Table) Add(ctx context.Context, site *mirror.Site, update mirror.Update
 		}
 		return nil
 	})
+	if err == nil && t.Oldest > 0 && len(t.Checkpoints) == 0 { // readers can begin only at version 0 or at a checkpoint
+		err = t.draftCheckpoint(ctx, site, update.Time)
+	}
 	return t.Next - 1, err
 }
 
@@ -111,12 +114,10 @@ func (t *Table) checkpointIsDue(now time.Time, expiry mirror.Expiry) bool {
 	last := checkpoint{Version: t.Oldest}
 	if n := len(t.Checkpoints); n > 0 {
 		last = t.Checkpoints[n-1]
-	} else if t.Oldest > 0 { // readers can begin only at version 0 or at a checkpoint
-		return true
 	}
 	versions := t.Next - 1 - last.Version
 	return t.Added+t.Removed >= max(filesPerVersion, t.Files/2) || versions >= max(minVersionsBetween, t.Files/filesPerVersion) ||
-		t.Removed > 0 && (expiry.Thorough || now.Sub(last.Time) >= time.Duration(t.Files)*restPerFile)
+		t.Removed > 0 && (expiry.Purge || expiry.Thorough && expiry.Below > last.Version || now.Sub(last.Time) >= time.Duration(t.Files)*restPerFile)
 }
 
 // Expire writes a checkpoint if one is due. The log can be cut only at a checkpoint, and only once

@@ -39,7 +39,7 @@ func (t *Table) replay(ctx context.Context, site *mirror.Site, each func(*add) e
 }
 
 func reading(ctx context.Context, site *mirror.Site, key string, read func(storage.File) error) error {
-	info, err := site.Store.Stat(ctx, key)
+	info, err := site.Store.Stat(ctx, site.Holder(key))
 	if err != nil {
 		return err
 	}

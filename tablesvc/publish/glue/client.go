@@ -31,7 +31,7 @@ import (
 )
 
 const (
-	requestTimeout = 30 * time.Second
+	requestTimeout = 10 * time.Second
 	maxReplyBytes  = 16 << 20
 )
 

@@ -20,6 +20,7 @@ type stored struct {
 	Description       string
 	Parameters        map[string]string
 	StorageDescriptor struct{ Location string }
+	PartitionKeys     []Column
 }
 
 // get returns nil if there is no such table.
@@ -66,6 +67,13 @@ func (d *Database) Put(ctx context.Context, table Table, instant string, revisio
 		}
 		maps.Copy(parameters, old.Parameters)
 		input["Description"] = old.Description
+		// The table was made anew, and the old one's partitions would stay.
+		if !slices.EqualFunc(old.PartitionKeys, table.PartitionKeys, func(a, b Column) bool { return a.Name == b.Name }) {
+			if err := d.Remove(ctx, table.Name); err != nil {
+				return err
+			}
+			old = nil
+		}
 	}
 	maps.Copy(parameters, table.parameters)
 	parameters["EXTERNAL"], parameters[positionKey] = "TRUE", position

@@ -68,7 +68,7 @@ func TestAnEntryNeverGoesBack(t *testing.T) {
 	var updates []string
 	d := serve(t, func(operation string, request object) (int, string) {
 		if operation == "GetTable" {
-			return http.StatusOK, `{"Table":{"VersionId":"41","StorageDescriptor":{"Location":"` + location + `"},
+			return http.StatusOK, `{"Table":{"VersionId":"41","PartitionKeys":[{"Name":"side"}],"StorageDescriptor":{"Location":"` + location + `"},
 				"Parameters":{"team":"sales","ingest.position":"2025-000000000010"}}}`
 		}
 		updates = append(updates, fmt.Sprint(request))
@@ -80,6 +80,18 @@ func TestAnEntryNeverGoesBack(t *testing.T) {
 	err := d.Put(t.Context(), orders(), "2025", 11)
 	if !errors.Is(err, commitlog.ErrOvertaken) || len(updates) != 1 || !strings.Contains(updates[0], "VersionId:41") || !strings.Contains(updates[0], "team:sales") {
 		t.Errorf("a newer state gave %v, %v", updates, err)
+	}
+}
+
+func TestAnEntryWithOtherPartitionKeysIsReplaced(t *testing.T) {
+	var calls []string
+	d := serve(t, func(operation string, _ object) (int, string) {
+		calls = append(calls, operation)
+		return http.StatusOK, `{"Table":{"PartitionKeys":[{"Name":"day"}],"StorageDescriptor":{"Location":"` + location + `"}}}`
+	})
+	logtest.Check(t, d.Put(t.Context(), orders(), "2025", 1))
+	if want := []string{"GetTable", "GetTable", "DeleteTable", "CreateTable"}; !slices.Equal(calls, want) {
+		t.Errorf("got %v, want %v", calls, want)
 	}
 }
 

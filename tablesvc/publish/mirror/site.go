@@ -93,6 +93,16 @@ func (s *Site) Draft(ctx context.Context, target string, write func(io.Writer) e
 	return out.size, err
 }
 
+// Holder returns the key that has an object's content: its draft, if it has only just been written.
+func (s *Site) Holder(target string) string {
+	for _, draft := range s.Drafts {
+		if draft.Target == target {
+			return draft.Key
+		}
+	}
+	return target
+}
+
 // maxHeldBytes is the most that is sent in one request.
 const maxHeldBytes = 4 << 20
 

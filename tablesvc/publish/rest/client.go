@@ -28,7 +28,7 @@ const (
 )
 
 const (
-	requestTimeout = 30 * time.Second
+	requestTimeout = 10 * time.Second
 	maxReplyBytes  = 64 << 20
 )
 
