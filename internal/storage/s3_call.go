@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"sync"
@@ -55,12 +54,10 @@ func (c *call) run(ctx context.Context, send func(*call) error) error {
 
 // RoundTrip serves minio-go.
 func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
-	var used net.Conn
-	trace := &httptrace.ClientTrace{GotConn: func(info httptrace.GotConnInfo) {
-		used = info.Conn
-		c.sent.Store(true)
-	}}
-	req = req.WithContext(httptrace.WithClientTrace(c.ctx, trace))
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { c.sent.Store(true) }}
+	ctx, hangUp := context.WithCancel(c.ctx)
+	context.AfterFunc(c.ctx, hangUp)
+	req = req.WithContext(httptrace.WithClientTrace(ctx, trace))
 	if req.Body != nil && req.Body != http.NoBody {
 		req.Body = requestBody{req.Body, c}
 	}
@@ -74,9 +71,9 @@ func (c *call) RoundTrip(req *http.Request) (*http.Response, error) {
 	c.conn.clock.observe(reply.Header.Get("Date"), start, time.Now())
 	c.status, c.header = reply.StatusCode, reply.Header
 	// MinIO hangs up after this reply without saying so, and the next write on the connection would have
-	// no clear answer. Reading the body to its end would give the connection back for reuse.
-	if reply.StatusCode == http.StatusPreconditionFailed && req.Method == http.MethodPut && reply.ContentLength != 0 && used != nil {
-		_, _ = used.Close(), reply.Body.Close()
+	// no clear answer. Reading or closing the body would give the connection back for reuse.
+	if reply.StatusCode == http.StatusPreconditionFailed && req.Method == http.MethodPut {
+		hangUp()
 		reply.Body, reply.ContentLength = http.NoBody, 0
 	}
 	reply.Body = replyBody{reply.Body, c}
