@@ -1,13 +1,11 @@
 package ingest
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"github.com/zeebo/xxh3"
 
@@ -38,14 +36,6 @@ type Hosting struct {
 	Share func(all Part) (bool, error)
 	// Part, if set, limits the run to some of the files that were shared.
 	Part *Part
-	// Upkeep, if set, lets the tables' services outlast the run.
-	Upkeep *Upkeep
-}
-
-// Upkeep finishes rounds of table services in the background, until its Context ends.
-type Upkeep struct {
-	Context context.Context
-	sync.WaitGroup
 }
 
 // Host is a run's view of the machine that it is on.
@@ -111,21 +101,6 @@ func (h *Hosting) listed(step string) map[string]source.Listed {
 		files[file.Name] = file
 	}
 	return files
-}
-
-func (h *Hosting) upkeepContext(own context.Context) context.Context {
-	if h == nil || h.Upkeep == nil {
-		return own
-	}
-	return h.Upkeep.Context
-}
-
-func (h *Hosting) finishUpkeep(ctx context.Context, t *target) {
-	if h == nil || h.Upkeep == nil {
-		t.finish(ctx)
-		return
-	}
-	h.Upkeep.Go(func() { t.finish(h.Upkeep.Context) })
 }
 
 func (h *Hosting) environment() func(string) (string, bool) {

@@ -49,6 +49,8 @@ type RunOptions struct {
 	parentJob *hooks.LineageRun
 	// Hosting is set by a worker.
 	Hosting *Hosting
+	// Upkeep, if set, lets the tables' services outlast the run.
+	Upkeep *Upkeep
 }
 
 // Result says what a run did. It is valid after an error too, and then holds the commits that were made.
@@ -296,7 +298,7 @@ func (r *run) awaitBusy(ctx context.Context) error {
 func (r *run) close(ctx context.Context) Result {
 	result := Result{Files: r.written}
 	for _, t := range r.targets {
-		r.opts.Hosting.finishUpkeep(ctx, t)
+		r.opts.Upkeep.finish(ctx, t)
 		result.Tables = append(result.Tables, t.result)
 	}
 	for _, file := range r.spooled {

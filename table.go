@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"github.com/apache/arrow/go/v17/arrow"
 
@@ -33,6 +34,9 @@ type Table struct {
 	log    *commitlog.Log
 	budget *batch.Budget
 	opts   Options
+
+	appended atomic.Bool
+	upkeep   Upkeep
 }
 
 // Open opens the table at a path or an s3:// URL, or fails with ErrNoTable.
@@ -57,7 +61,7 @@ func locate(ctx context.Context, location string, opts Options) (*Table, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &Table{store: store, budget: opts.budget(), opts: opts}, nil
+	return &Table{store: store, budget: opts.budget(), opts: opts, upkeep: Upkeep{Context: context.WithoutCancel(ctx)}}, nil
 }
 
 // Create makes a table in an empty place. A table that is there already is opened,

@@ -48,7 +48,7 @@ func (t *Table) appendFrom(ctx context.Context, rows *recordSource, opts WriteOp
 	return runToTable(ctx, pipeline.Graph{Name: "append", Steps: []pipeline.Step{
 		{Name: "records", Operator: rows},
 		{Name: "write", Operator: &writeTable{WriteOptions: opts, table: t}, Inputs: pipeline.From("records")},
-	}}, RunOptions{Options: t.opts})
+	}}, RunOptions{Options: t.opts, Upkeep: t.upkeepOfAppend()})
 }
 
 // Writer streams any number of records into one commit, in bounded memory.

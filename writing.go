@@ -69,7 +69,7 @@ func (w *writing) begin(ctx context.Context, overlap bool) (moved bool, err erro
 	if err := w.beginTx(ctx, overlap); err != nil {
 		return false, err
 	}
-	w.startServices(w.attempt.opts.Hosting.upkeepContext(ctx))
+	w.startServices(w.attempt.opts.Upkeep.contextFor(ctx))
 	moved, w.base = moved || !sameColumns(w.base, w.tx.Schema()), w.tx.Schema()
 	if !w.whole {
 		_, err := w.claim(ctx, w.accepted)

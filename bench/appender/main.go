@@ -67,6 +67,7 @@ func run(ctx context.Context, location string) error {
 			inTime++
 		}
 	}
+	table.AwaitServices()
 	return json.NewEncoder(os.Stdout).Encode(map[string]int64{"acknowledged": acknowledged, "in_time": inTime})
 }
 

@@ -115,7 +115,7 @@ func (a *attempt) runOptions() ingest.RunOptions {
 		MayRepeat: a.usedAgain.Load(), CommitsAgain: func() { a.usedAgain.Store(true) },
 	}
 	if t.Part != nil {
-		opts.Hosting.Upkeep = &a.upkeep // one slow part would keep the whole job waiting
+		opts.Upkeep = &a.upkeep // one slow part would keep the whole job waiting
 	}
 	return opts
 }
