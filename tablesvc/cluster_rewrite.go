@@ -44,6 +44,11 @@ func (p *Packer) Rewrite(ctx context.Context, log *commitlog.Log, tx *commitlog.
 		return nil, err
 	}
 	defer output.Abort()
+	if len(settings.SortBy) == 0 {
+		if files, err := output.Join(ctx, log.Store(), group); files != nil || err != nil {
+			return files, err
+		}
+	}
 
 	read := rowsRead{}
 	each := func(f func(batch.Batch) error) error {

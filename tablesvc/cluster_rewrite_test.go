@@ -1,8 +1,11 @@
 package tablesvc_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/base64"
 	"fmt"
+	"math/rand/v2"
 	"path"
 	"slices"
 	"strings"
@@ -10,6 +13,7 @@ import (
 
 	"github.com/apache/arrow/go/v17/arrow/array"
 	"github.com/google/go-cmp/cmp"
+	"github.com/parquet-go/parquet-go"
 
 	"ingest/commitlog"
 	"ingest/commitlog/logtest"
@@ -125,5 +129,43 @@ func TestPackingReplacesNothingThatItCannotAccountFor(t *testing.T) {
 		if err := table.cluster(groups); err == nil || !strings.Contains(err.Error(), want) || len(table.snapshot().Files) != 2 {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestLargeRowGroupsAreJoinedAsTheyAre(t *testing.T) {
+	const columns = "p int, pad binary, n int, big bigint, f float, d double, nan double, m decimal(20,2), b boolean, s string, none string, tags list<string>"
+	random := rand.NewChaCha8([32]byte{})
+	rows := func(i int) string {
+		pad := make([]byte, 2200<<10)
+		_, _ = random.Read(pad)
+		return fmt.Sprintf(`[{"p":1,"pad":%q,"n":%d,"big":%[2]d0000000000,"f":%[2]d.5,"d":%[2]d.25,"nan":%[3]q,"m":"%[2]d.10","b":%[4]t,"s":%[5]q,"tags":["t%[2]d",null]}, {"p":1}]`,
+			base64.StdEncoding.EncodeToString(pad), 3*i-4, []string{"1", "NaN", "2"}[i], i == 1, strings.Repeat("é", 400*i))
+	}
+	var stats [2][]commitlog.ColumnStats
+	var contents [2][]string
+	for way, settings := range []commitlog.Settings{{}, {SortBy: []string{"p"}}} { // sorting decodes
+		random.Seed([32]byte{})
+		table := newParquetTable(t, settings)
+		table.budget = batch.NewCheckedBudget(t, 128<<20)
+		table.packer = tablesvc.NewPacker(table.budget, batch.NewSpillDir(t.TempDir(), 0))
+		for i := range 3 {
+			table.append(columns, rows(i))
+		}
+		kept := table.rows(table.snapshot().Files, sink.KeptColumns...)
+		logtest.Check(t, table.cluster(table.plan()))
+		files := table.snapshot().Files
+		data, _, err := table.log.Store().Get(t.Context(), files[0].Path)
+		logtest.Check(t, err)
+		if groups := len(logtest.Must(parquet.OpenFile(bytes.NewReader(data), int64(len(data)))).RowGroups()); len(files) != 1 || (groups == 3) != (way == 0) {
+			t.Fatalf("%d files, with %d row groups", len(files), groups)
+		}
+		names := slices.Compact(table.rows(files, schema.FileName))
+		if !slices.Equal(kept, table.rows(files, sink.KeptColumns...)) || len(names) != 1 || !strings.Contains(names[0], path.Base(files[0].Path)) {
+			t.Errorf("the meta columns are wrong; the file names are %q", names)
+		}
+		stats[way], contents[way] = files[0].Columns, table.rows(files, "*")
+	}
+	if diff := cmp.Diff(stats[1], stats[0]); diff != "" || len(stats[0]) != 12 || !slices.Equal(contents[0], contents[1]) {
+		t.Errorf("joining and encoding again differ in rows or statistics:\n%s", diff)
 	}
 }

@@ -21,7 +21,8 @@ type Stored struct {
 // RowGroup is shared by the batches of one row group.
 type RowGroup struct{ Rows, Bytes int64 }
 
-// Chunk is the pages of an optional, top-level column: perhaps a dictionary, then data pages of version 1.
+// Chunk is the pages of a column: perhaps a dictionary, then data pages of one version.
+// In a Stored, the column is optional and top-level, and the version is 1.
 type Chunk struct {
 	Codec    format.CompressionCodec
 	Physical format.Type
@@ -37,4 +38,26 @@ type Page struct {
 	Values     int    // nulls included; 0 in a dictionary page
 	Stored     []byte // with its header
 	PlainBytes int    // of Stored, were it not compressed
+}
+
+// Outline is what a writer needs to know of a file to take over its row groups without decoding them.
+type Outline struct {
+	CreatedBy string
+	Schema    []format.SchemaElement
+	Groups    []VerbatimGroup
+}
+
+// VerbatimGroup is a row group as it is stored.
+type VerbatimGroup struct {
+	Rows, Bytes int64
+	Chunks      []VerbatimChunk
+}
+
+// VerbatimChunk is a leaf column with its statistics. It has Pages and a Filter only once it has been read.
+type VerbatimChunk struct {
+	Chunk
+	Values, Nulls int64
+	Min, Max      []byte
+	Filtered      bool
+	Filter        []byte // with its header
 }

@@ -37,17 +37,13 @@ func (r *pageReader) keepPage(header *format.PageHeader, stored []byte, headerBy
 	if r.kept == nil {
 		return
 	}
-	kept := batch.Page{Type: header.Type, Stored: stored[:headerBytes+int(header.CompressedPageSize)], PlainBytes: headerBytes + int(header.UncompressedPageSize)}
-	switch {
-	case header.Type == format.DictionaryPage && len(r.kept.Pages) == 0:
-		kept.Encoding = header.DictionaryPageHeader.V.Encoding
-	case header.Type == format.DataPage && header.DataPageHeader.V.NumValues > 0 && slices.Contains(copiedEncodings, header.DataPageHeader.V.Encoding):
-		kept.Encoding, kept.Values = header.DataPageHeader.V.Encoding, int(header.DataPageHeader.V.NumValues)
-	default:
+	kept := describePage(header, stored, headerBytes)
+	if kept.Type == format.DictionaryPage && len(r.kept.Pages) == 0 ||
+		kept.Type == format.DataPage && kept.Values > 0 && slices.Contains(copiedEncodings, kept.Encoding) {
+		r.kept.Pages = append(r.kept.Pages, kept)
+	} else {
 		r.dropChunk()
-		return
 	}
-	r.kept.Pages = append(r.kept.Pages, kept)
 }
 
 func (r *pageReader) dropChunk() {

@@ -207,8 +207,12 @@ func (s *Stream) complete(g *Group) {
 	if s.err() == nil {
 		s.fail(s.emit(g))
 	}
+	g.release()
+}
+
+func (g *Group) release() {
 	for i := range g.chunks {
-		g.chunks[i].release(s.encoder.budget)
+		g.chunks[i].release(g.encoder.budget)
 	}
 }
 

@@ -189,7 +189,7 @@ func (s *chunkSummary) append(meta fields, c *chunk, codec format.CompressionCod
 	}
 	dataPage := format.DataPageV2
 	if c.source != nil {
-		dataPage = format.DataPage
+		dataPage = c.source.Pages[len(c.source.Pages)-1].Type
 	}
 	for encoding, count := range slices.Backward(s.dataPages[:]) {
 		if count > 0 {
