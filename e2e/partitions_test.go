@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"cmp"
+	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -61,4 +63,30 @@ func TestPartitionsOfEveryType(t *testing.T) {
 	p = onMinIO(t)
 	p.load(t, "typed.csv", input, "--partition-by", "day=date(ts), hr=hour(ts), n, ok, ts")
 	p.holds(t, want, byIngest, byOldSpark, byNewSpark, byHudiRS)
+}
+
+func TestRowGroupsThatClusteringCopied(t *testing.T) {
+	t.Parallel()
+	p, all := onMinIO(t), ""
+	p.do(t, "create", "--schema", "id bigint, pad string, tags list<string>", "--key", "id")
+	for load := range 3 {
+		var lines strings.Builder
+		for id := 40 * load; id < 40*(load+1); id++ {
+			pad := make([]byte, 48<<10)
+			_, _ = rand.Read(pad)
+			fmt.Fprintf(&lines, "{\"id\":%d,\"pad\":%q,\"tags\":[\"t%[1]d\"]}\n", id, base64.StdEncoding.EncodeToString(pad))
+		}
+		p.load(t, "in.jsonl", lines.String(), "--op", "bulk_insert")
+		all += lines.String()
+	}
+	if p.do(t, "services", "--once"); len(strings.Fields(p.do(t, "files"))) != 1 {
+		t.Fatal("the files were not clustered")
+	}
+	want := tableOf(t, types{"id": "bigint", "pad": "string", "tags": "list<string>"}, all)
+	p.holds(t, want)
+	// The copied bloom filters must still lead to a key.
+	p.load(t, "in.jsonl", `{"id":50,"pad":"new"}`)
+	if p.do(t, "verify"); strings.TrimSpace(p.do(t, "cat", "--count")) != "120" {
+		t.Error("the upsert did not find its key")
+	}
 }
