@@ -82,7 +82,7 @@ func TestRowGroupsThatClusteringCopied(t *testing.T) {
 	if p.do(t, "services", "--once"); len(strings.Fields(p.do(t, "files"))) != 1 {
 		t.Fatal("the files were not clustered")
 	}
-	want := tableOf(t, types{"id": "bigint", "pad": "string", "tags": "list<string>"}, all)
+	want := tableOf(t, types{"id": "bigint", "pad": "string", "tags": "array<string>"}, all)
 	p.holds(t, want)
 	// The copied bloom filters must still lead to a key.
 	p.load(t, "in.jsonl", `{"id":50,"pad":"new"}`)

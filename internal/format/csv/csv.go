@@ -27,6 +27,9 @@ type file struct {
 	names      []string
 	required   int
 	headerLine int64
+	// guesses means that the user has not said where the data starts. unitsLine is 0 if no row holds units.
+	guesses   bool
+	unitsLine int64
 	// quotesAlways means that "" may be how the file writes a missing number.
 	quotesAlways bool
 

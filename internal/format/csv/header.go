@@ -50,6 +50,9 @@ func (f *file) readHeader(s *sample, start int) (int, error) {
 		return refuse("the header seems to take two rows; give --skip-lines %d to use the second, or --skip-lines %d to use this one",
 			lineAt(s.text, s.rows[at+1].start, f.newline)-1, f.headerLine-1)
 	}
+	if f.guesses = guess; guess && s.looksLikeUnits(at+1, opts.Null) {
+		f.unitsLine = lineAt(s.text, s.rows[at+1].start, f.newline)
+	}
 	for _, name := range s.cells(header) {
 		f.names = append(f.names, strings.Clone(name))
 	}

@@ -2,6 +2,7 @@ package csv
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -67,6 +68,8 @@ type window struct {
 	block *textfile.Block
 	next  int   // the offset after the rows
 	line  int64 // at next
+	// totalsAt is the offset of a row of totals, or -1.
+	totalsAt int
 
 	rows    int
 	lines   batch.Lines
@@ -89,6 +92,7 @@ func (w *window) Release() {}
 
 func (w *window) start(f *file, b *textfile.Block) {
 	w.file, w.block, w.next, w.line = f, b, b.Start, b.Line
+	w.totalsAt = f.totalsAt(b)
 }
 
 // advance moves on to the next rows, of which it takes at most room.
@@ -101,7 +105,8 @@ func (w *window) advance(room int) bool {
 	}
 	w.last, w.spans, w.refused, w.each = w.last[:0], w.spans[:0], w.refused[:0], w.each[:0]
 	size := windowBytes * min(max(1, len(w.file.names)/64), 8)
-	if limit := min(w.next+size, w.block.End); w.block.Notes == irregular || !w.scan(limit, room) {
+	limit := min(w.next+size, w.block.End)
+	if remarks := w.line <= w.file.unitsLine || 0 <= w.totalsAt && w.totalsAt < limit; remarks || w.block.Notes == irregular || !w.scan(limit, room) {
 		w.walk(limit, room)
 	}
 	return true
@@ -169,7 +174,7 @@ func (w *window) walk(limit, room int) {
 			w.bounds = w.bounds[:kept]
 			continue
 		}
-		if reason := f.fault(r, text[start:r.next]); reason != "" {
+		if reason := cmp.Or(f.fault(r, text[start:r.next]), w.remarkFault(start, line)); reason != "" {
 			w.bounds, w.refused = w.bounds[:kept], append(w.refused, refusal{w.rows, reason})
 		}
 		for len(w.bounds) < kept+2*width {

@@ -305,3 +305,25 @@ func TestLimits(t *testing.T) {
 	bomb := zstded("a,b\n") + strings.Repeat(zstded("1,"+long[:1<<20]+"\n"), 300)
 	load{text: bomb, table: "a int", ignore: true}.refused(t, "--max-expansion")
 }
+
+func TestRowsOfUnitsAndTotalsAreBadRows(t *testing.T) {
+	const header, rows = "day,rain,note\n", "2025-01-01,1.5,a\n2025-01-02,2.5,b\n"
+	for text, want := range map[string]string{
+		header + ",mm,\n" + rows:            "line 2: the row seems to hold units",
+		header + rows + "Total,4.0,\n,,\n":  "line 4: the row seems to hold totals",
+		header + rows + "\n\"SUM:\",4.0,\r": "line 5: the row seems to hold totals",
+	} {
+		got := load{text: text}.expect(t, "day date, rain double, note string", load{text: header + rows}.must(t).rows...)
+		if len(got.bad) != 1 || !strings.Contains(got.bad[0].Error(), want) {
+			t.Errorf("%q has the bad rows %v", text, got.bad)
+		}
+		if got := (load{text: text, opts: format.Options{SkipLines: new(0)}}).must(t); len(got.rows) != 3 {
+			t.Errorf("%q with --skip-lines 0 has the rows %q", text, got.rows)
+		}
+	}
+	for _, data := range []string{",NA,\n" + rows, "x,absent,\n" + rows, rows + "Total,4.0,oil\n", "Total,4.0,\n" + rows} {
+		if got := (load{text: header + data}).must(t); len(got.rows) != 3 {
+			t.Errorf("%q has the bad rows %v", data, got.bad)
+		}
+	}
+}
