@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
@@ -305,5 +306,37 @@ func TestARetypeCutOffAnywhereLeavesSchemaAndFilesInStep(t *testing.T) {
 				t.Errorf("cut off at request %d: readers see %s", n, got)
 			}
 		})
+	}
+}
+
+// passingOver leaves a key out of its first listing, as if it were created just after that had passed its place.
+type passingOver struct {
+	storage.Store
+	key string
+}
+
+func (p *passingOver) List(ctx context.Context, opts storage.ListOptions) iter.Seq2[storage.Info, error] {
+	return func(yield func(storage.Info, error) bool) {
+		for info, err := range p.Store.List(ctx, opts) {
+			if err == nil && info.Key == p.key {
+				p.key = ""
+			} else if !yield(info, err) {
+				return
+			}
+		}
+	}
+}
+
+func TestASnapshotWithAnEditHasTheEditsBeforeIt(t *testing.T) {
+	store := &passingOver{Store: storetest.NewMemory()}
+	log := logtest.Create(t, store, commitlog.Settings{})
+	logtest.Append(t, log, "a")
+	logtest.Append(t, log, "b")
+	first := update(t, log, 0, "first")
+	update(t, log, 0, "second")
+	reader := reopen(t, store)
+	store.key = ".hoodie/" + first + ".commit"
+	if got := valuesAsOf(t, reader, ""); got != "first second" || store.key != "" {
+		t.Errorf("got %q", got)
 	}
 }

@@ -92,6 +92,9 @@ func (s *Snapshot) read(ctx context.Context, before *Head) error {
 	if err != nil {
 		return err
 	}
+	if err := s.checkEditsInOrder(ctx, commits); err != nil {
+		return err
+	}
 	stored, err := l.listDataFiles(ctx, s.opts.Partitions)
 	if err != nil {
 		return err
@@ -178,6 +181,25 @@ func (s *Snapshot) hasInputs(replaces []*record) bool {
 		}
 	}
 	return true
+}
+
+// checkEditsInOrder lists the unsettled instants again if one is an edit. The first listing may have
+// passed an edit just before it was published, and then met a later one that counts on its effect.
+func (s *Snapshot) checkEditsInOrder(ctx context.Context, commits []Instant) error {
+	newest := ""
+	for _, commit := range commits {
+		if commit.Time > s.complete && commit.Rewrites() && kindOf(commit.Time) != clusterKind && !commit.Foreign {
+			newest = commit.Time
+		}
+	}
+	if newest == "" {
+		return nil
+	}
+	again, err := s.log.TimelineAfter(ctx, s.complete)
+	if slices.ContainsFunc(again, func(i Instant) bool { return i.Time < newest && i.IsCommit() && i.Rewrites() && !s.commits[i.Time] }) {
+		return ErrOvertaken
+	}
+	return err
 }
 
 func byInstantAndPath(a, b DataFile) int {
