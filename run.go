@@ -86,6 +86,21 @@ type TableResult struct {
 	Unpublished []PublishingLag `json:"unpublished,omitempty"`
 }
 
+// Add counts in what a further run did to the same table.
+func (r *TableResult) Add(more TableResult) {
+	r.Rows += more.Rows
+	r.UpdatedRows += more.UpdatedRows
+	r.DeletedRows += more.DeletedRows
+	r.IgnoredRows += more.IgnoredRows
+	r.RejectedRows += more.RejectedRows
+	r.FilesLoaded += more.FilesLoaded
+	r.FilesSkipped += more.FilesSkipped
+	r.DataFiles += more.DataFiles
+	r.Bytes += more.Bytes
+	r.Commits = append(r.Commits, more.Commits...)
+	r.MissingColumns = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.MissingColumns, more.MissingColumns))))
+}
+
 // Run runs a pipeline, and commits what it writes. Every write step stages its rows before any
 // commits; each table is atomic by itself, and running again gives each only what it lacks.
 //

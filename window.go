@@ -223,7 +223,8 @@ func (l *windowLoader) takeIn(ctx context.Context, r *run, succeeded bool) {
 	r.close(ctx)
 	for _, t := range r.targets {
 		lasting := l.targets[slices.IndexFunc(l.targets, func(each *target) bool { return each.step == t.step })]
-		lasting.result.add(t.result)
+		lasting.result.Add(t.result)
+		lasting.result.Commits = lasting.result.Commits[max(len(lasting.result.Commits)-keptCommits, 0):]
 		if t.table.log != nil {
 			lasting.startServices(context.WithoutCancel(ctx))
 		}
@@ -252,21 +253,6 @@ func (l *windowLoader) takeIn(ctx context.Context, r *run, succeeded bool) {
 
 var outcomes = map[standing]source.Outcome{
 	wanted: source.Busy, accepted: source.Busy, changed: source.Refused, stale: source.Stale, skipped: source.Present, committed: source.Loaded,
-}
-
-func (r *TableResult) add(more TableResult) {
-	r.Rows += more.Rows
-	r.UpdatedRows += more.UpdatedRows
-	r.DeletedRows += more.DeletedRows
-	r.IgnoredRows += more.IgnoredRows
-	r.RejectedRows += more.RejectedRows
-	r.FilesLoaded += more.FilesLoaded
-	r.FilesSkipped += more.FilesSkipped
-	r.DataFiles += more.DataFiles
-	r.Bytes += more.Bytes
-	r.Commits = append(r.Commits, more.Commits...)
-	r.Commits = r.Commits[max(len(r.Commits)-keptCommits, 0):]
-	r.MissingColumns = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.MissingColumns, more.MissingColumns))))
 }
 
 // close stops the tables' services, and returns all that was loaded.

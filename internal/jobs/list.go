@@ -166,15 +166,7 @@ func addResult(sum *ingest.Result, part ingest.Result, endedLast bool) {
 		if endedLast {
 			t.Unpublished = more.Unpublished
 		}
-		t.Rows += more.Rows
-		t.DeletedRows += more.DeletedRows
-		t.RejectedRows += more.RejectedRows
-		t.FilesLoaded += more.FilesLoaded
-		t.FilesSkipped += more.FilesSkipped
-		t.DataFiles += more.DataFiles
-		t.Bytes += more.Bytes
-		t.Commits = append(t.Commits, more.Commits...)
-		t.MissingColumns = slices.Compact(slices.Sorted(slices.Values(append(t.MissingColumns, more.MissingColumns...))))
+		t.Add(more)
 	}
 	sum.Steps = pipeline.SumFigures(sum.Steps, part.Steps)
 }
