@@ -67,6 +67,9 @@ func (r *round) expired(ctx context.Context, head commitlog.Head) (through strin
 					return "", next, err
 				}
 			}
+			if instant.Modified.Nanosecond() == 0 { // S3 rounds down to the second, which would cut the retention short
+				instant.Modified = instant.Modified.Add(time.Second)
+			}
 			rewrites = append(rewrites, rewrite{instant, writes, !supersedes})
 		}
 		if instant.IsWrite() {
