@@ -80,7 +80,9 @@ func (s *Sorter) Add(ctx context.Context, b Batch) error {
 		s.pendingBytes += RowBytes(columns[i])
 	}
 	s.pending = append(s.pending, Batch{Record: NewRecord(s.schema, columns, b.Rows())})
-	if s.pendingBytes += sortBytesPerRow * int64(b.Rows()); s.pendingBytes >= s.runBytes {
+	s.pendingBytes += sortBytesPerRow * int64(b.Rows())
+	// Beside another holder of half the memory, several full runs at once would not fit.
+	if s.pendingBytes >= s.runBytes || s.pendingBytes >= s.runBytes/4 && s.budget.Crowded() {
 		s.startRun()
 	}
 	s.failed.Lock()

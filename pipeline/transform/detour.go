@@ -50,7 +50,8 @@ func (d *detour) add(ctx context.Context, rows pipeline.Batch, keys []arrow.Arra
 		int64Array(d.env.Budget, rows.Rows(), func(row int) int64 { return d.count + int64(row) }))
 	defer keyed.Release()
 	d.count += int64(rows.Rows())
-	return errors.Join(d.byKey.Add(ctx, keyed), d.waiting.Add(rows, false))
+	// The rows are read once and in order, so memory is better left to the sorters.
+	return errors.Join(d.byKey.Add(ctx, keyed), d.waiting.Add(rows, d.env.Budget.Used() > d.env.Budget.Limit()/8))
 }
 
 func sorted(ctx context.Context, sorter *batch.Sorter) *cursor {
