@@ -123,6 +123,9 @@ func (r *round) archive(ctx context.Context) error {
 	}
 }
 
+// shortestWait keeps a wait for the store's clock from becoming a stream of requests.
+const shortestWait = 100 * time.Millisecond
+
 func (r *round) retire(ctx context.Context) error {
 	for {
 		r.notes.RetireAt = time.Time{}
@@ -133,7 +136,7 @@ func (r *round) retire(ctx context.Context) error {
 		if r.notes.RetireAt = r.now().Add(wait); !r.thorough {
 			return nil
 		}
-		if err := r.sleep(ctx, wait); err != nil {
+		if err := r.sleep(ctx, max(wait, shortestWait)); err != nil {
 			return err
 		}
 		if err := r.swapLease(ctx, r.designated); err != nil { // which tells the store's time
