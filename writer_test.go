@@ -78,6 +78,7 @@ func TestConcurrentAppendsKeepEachOthersColumns(t *testing.T) {
 		})
 	}
 	appends.Wait()
+	table.AwaitServices()
 	for i := range 4 {
 		rows, err := table.Count(t.Context(), ingest.ScanOptions{Where: fmt.Sprintf("c%d = 'x' and id = %[1]d", i)})
 		if err != nil || rows != 1 {
