@@ -188,6 +188,7 @@ func (l *Log) finishWithFileMissing(ctx context.Context, instant string, o *outc
 	keys := make([]string, len(o.tickets))
 	for i, ticket := range o.tickets {
 		keys[i] = ticket.Key
+		_ = storage.Scrub(ctx, l.store, ticket.Key) // recovery must go on where that is refused
 	}
 	return fateAborted, l.delete(ctx, keys...)
 }

@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"context"
 	"crypto/md5"
 	"encoding/base64"
 	"errors"
@@ -218,5 +219,19 @@ func (m minioClient) versioning(c *call) (string, error) {
 	return viaMinio(c, func(core *minio.Core) (string, error) {
 		config, err := core.GetBucketVersioning(c.ctx, m.bucket)
 		return config.Status, err
+	})
+}
+
+// Scrub removes what MinIO leaves at a key when the completion of its upload is cut off. Listings
+// show that as a folder, and hudi-rs then misses every file beside it. Other stores have nothing to remove.
+func Scrub(ctx context.Context, store Store, key string) error {
+	s, ok := store.(*s3Store)
+	if !ok || s.client != (minioClient{s.connection}) {
+		return nil
+	}
+	return s.do(ctx, s.about("remove the remains of", key), func(c *call) error {
+		return tellMinio(c, func(core *minio.Core) error {
+			return core.RemoveObject(c.ctx, s.bucket, s.prefix+key, minio.RemoveObjectOptions{ForceDelete: true})
+		})
 	})
 }

@@ -6,8 +6,12 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/minio/minio-go/v7"
 
 	"ingest/internal/batch"
 	"ingest/internal/storage"
@@ -129,6 +133,28 @@ func TestRealServerTellsOfVersions(t *testing.T) {
 			check(t, bucket.Client(t).EnableVersioning(t.Context(), bucket.Name))
 		}
 	})
+}
+
+func TestScrubRemovesAHalfMadeObject(t *testing.T) {
+	bucket := testenv.MinIO(t)
+	bucket.Setenv(t)
+	store, err := storage.Open(t.Context(), bucket.URL("t"), storage.Options{})
+	check(t, err)
+	check(t, store.Put(t.Context(), "p/a.parquet.kept", nil))
+	remains := filepath.Join(bucket.Disk, bucket.Name, "t/p/a.parquet/7b4f8056-6131-4b7f-9426-af1caec4c0a4")
+	check(t, os.MkdirAll(remains, 0o755))
+	check(t, os.WriteFile(filepath.Join(remains, "part.1"), noise(10), 0o644))
+	listing := func() (keys []string) {
+		for object := range bucket.Client(t).ListObjects(t.Context(), bucket.Name, minio.ListObjectsOptions{Prefix: "t/p/"}) {
+			keys = append(keys, object.Key)
+		}
+		return keys
+	}
+	before := listing()
+	check(t, storage.Scrub(t.Context(), store, "p/a.parquet"))
+	if after := listing(); len(before) != 2 || len(after) != 1 || after[0] != "t/p/a.parquet.kept" {
+		t.Errorf("the folder had %q, and has %q", before, after)
+	}
 }
 
 func BenchmarkUpload(b *testing.B) {

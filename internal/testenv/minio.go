@@ -21,6 +21,7 @@ type Bucket struct {
 	SecretKey string
 	Region    string
 	Name      string
+	Disk      string // the folder that holds the server's buckets
 }
 
 var (
@@ -44,7 +45,7 @@ func startMinIO(t testing.TB) Bucket {
 	binary := filepath.Join(Tool(t, "minio"), "bin", "minio")
 	dir := ServerDir(t, "minio")
 	address := "127.0.0.1:" + FreePort(t)
-	server := Bucket{Endpoint: "http://" + address, AccessKey: "tester", SecretKey: rand.Text(), Region: "us-east-1"}
+	server := Bucket{Endpoint: "http://" + address, AccessKey: "tester", SecretKey: rand.Text(), Region: "us-east-1", Disk: filepath.Join(dir, "data")}
 	client := server.Client(t)
 	Server{
 		Dir:  dir,
