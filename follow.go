@@ -111,7 +111,7 @@ func follow(ctx context.Context, graph pipeline.Graph, step string, opts RunOpti
 	defer stream.Close()
 	for _, t := range f.targets {
 		if t.table.log != nil {
-			t.startServices(loading)
+			t.startServices(loading, nil)
 		}
 	}
 	err = eachWindow(ctx, stream, func(window *source.Window) error { return f.loadPatiently(loading, window) })

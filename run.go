@@ -313,7 +313,7 @@ func (r *run) awaitBusy(ctx context.Context) error {
 func (r *run) close(ctx context.Context) Result {
 	result := Result{Files: r.written}
 	for _, t := range r.targets {
-		r.opts.Upkeep.finish(ctx, t)
+		t.finish(ctx)
 		result.Tables = append(result.Tables, t.result)
 	}
 	for _, file := range r.spooled {

@@ -61,7 +61,7 @@ func locate(ctx context.Context, location string, opts Options) (*Table, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &Table{store: store, budget: opts.budget(), opts: opts, upkeep: Upkeep{Context: context.WithoutCancel(ctx)}}, nil
+	return &Table{store: store, budget: opts.budget(), opts: opts, upkeep: Upkeep{Context: context.WithoutCancel(ctx), linger: appendsLinger}}, nil
 }
 
 // Create makes a table in an empty place. A table that is there already is opened,

@@ -42,7 +42,7 @@ type target struct {
 	replacing bool
 
 	services     tablesvc.Mode
-	stopServices func(context.Context) error
+	stopServices func(context.Context)
 	result       TableResult
 }
 
@@ -179,18 +179,15 @@ func (t *target) appends() bool { return t.op() == opBulkInsert || t.op() == opI
 func (t *target) mayEvolve() bool { return t.opts.Evolve || t.founding }
 
 // startServices runs the table's services beside the load, from its first commit on.
-func (t *target) startServices(ctx context.Context) {
+func (t *target) startServices(ctx context.Context, upkeep *Upkeep) {
 	if t.stopServices == nil {
 		t.table.opts.Events.Table(t.table)
-		t.stopServices = t.table.newService(t.services, nil).Start(ctx)
+		t.stopServices = upkeep.join(ctx, duty{t.table, t.services})
 	}
 }
 
 func (t *target) finish(ctx context.Context) {
-	if t.stopServices == nil {
-		return
-	}
-	if err := t.stopServices(ctx); err != nil && ctx.Err() == nil {
-		t.table.opts.Logger.Warn("table services failed; the load is not affected", "table", t.result.Table, "error", err)
+	if t.stopServices != nil {
+		t.stopServices(ctx)
 	}
 }

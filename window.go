@@ -226,7 +226,7 @@ func (l *windowLoader) takeIn(ctx context.Context, r *run, succeeded bool) {
 		lasting.result.Add(t.result)
 		lasting.result.Commits = lasting.result.Commits[max(len(lasting.result.Commits)-keptCommits, 0):]
 		if t.table.log != nil {
-			lasting.startServices(context.WithoutCancel(ctx))
+			lasting.startServices(context.WithoutCancel(ctx), nil)
 		}
 	}
 	in := r.inputs[l.step]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -69,7 +70,7 @@ func (w *writing) begin(ctx context.Context, overlap bool) (moved bool, err erro
 	if err := w.beginTx(ctx, overlap); err != nil {
 		return false, err
 	}
-	w.startServices(w.attempt.opts.Upkeep.contextFor(ctx))
+	w.startServices(ctx, w.attempt.opts.Upkeep)
 	moved, w.base = moved || !sameColumns(w.base, w.tx.Schema()), w.tx.Schema()
 	if !w.whole {
 		_, err := w.claim(ctx, w.accepted)
@@ -89,7 +90,9 @@ func (w *writing) begin(ctx context.Context, overlap bool) (moved bool, err erro
 func (w *writing) beginTx(ctx context.Context, overlap bool) (err error) {
 	op, changesRows := map[string]mutate.Op{opInsert: mutate.Insert, opUpsert: mutate.Upsert, opOverwrite: mutate.Overwrite}[w.op()]
 	if !changesRows && !w.replacing {
-		w.tx, err = w.table.log.Begin(ctx, commitlog.TxOptions{Overlap: overlap})
+		// Only a program that keeps a Table appends again at once, and only a remote store is worth it.
+		ahead := w.attempt.opts.Upkeep == &w.table.upkeep && strings.HasPrefix(w.table.Location(), "s3://")
+		w.tx, err = w.table.log.Begin(ctx, commitlog.TxOptions{Overlap: overlap, Ahead: ahead})
 		return err
 	} else if !changesRows {
 		op = mutate.Append

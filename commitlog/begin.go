@@ -61,6 +61,7 @@ type attempt struct {
 	head      *Head // read after the requested file was written: the commit carries its schema
 
 	stopHeartbeat func()
+	landing       func() error // set if a ticket was given out before its bytes were in the store
 }
 
 // errInstantLost means that an instant time was taken or fenced off before any use.

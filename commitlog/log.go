@@ -101,6 +101,8 @@ type Log struct {
 	lastInstant  string     // the highest that this Log has tried
 	crowdedUntil time.Time  // until when instants are secured before use
 	own          Activity
+	streak       streak
+	headStart    *headStart // the latest
 	givenUp      []string
 	partitions   map[string]bool // known to have their metadata file
 	records      map[string]*record

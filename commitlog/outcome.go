@@ -2,7 +2,9 @@ package commitlog
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -50,6 +52,10 @@ type ticketList struct {
 	Tickets []storage.Ticket `json:"tickets"`
 }
 
+// foretoldFormat marks a list whose ticket may be ahead of its bytes. It has the same fields, but a
+// release that knows only the first version would give such a ticket up without dropping it.
+const foretoldFormat = 2
+
 const abortPrefix = `{"abort":true`
 
 func (l *Log) abortDecision() ([]byte, error) {
@@ -73,7 +79,9 @@ func parseOutcome(instant string, data []byte, version storage.Version) (*outcom
 		return o, nil
 	}
 	var list ticketList
-	err = decode(key, r.Commit.Tickets, &list, &list.Format)
+	if err = json.Unmarshal(r.Commit.Tickets, &list); err != nil || list.Format != foretoldFormat {
+		err = decode(key, r.Commit.Tickets, &list, &list.Format)
+	}
 	o.tickets = list.Tickets
 	return o, err
 }
@@ -156,10 +164,12 @@ func (l *Log) reveal(ctx context.Context, instant string, tickets []storage.Tick
 			return err
 		}
 		revealed, err := l.exists(ctx, tickets[i].Key)
-		if !revealed {
-			missing.Store(true)
+		if revealed || err != nil {
+			return err
 		}
-		return err
+		// Its bytes may be on their way. Once it is dropped, a later look tells for good.
+		missing.Store(true)
+		return l.store.Drop(ctx, tickets[i])
 	})
 	return !missing.Load(), err
 }
@@ -208,6 +218,7 @@ func (a *attempt) conclude(ctx context.Context, decision func() ([]byte, error))
 		return err
 	}
 	defer a.stopHeartbeat()
+	landingErr := a.awaitLanding() // whatever it says, only the ticket's use tells whether the bytes are there
 	committed := false
 	if err == nil {
 		err = l.persist(ctx, func() (err error) {
@@ -219,7 +230,7 @@ func (a *attempt) conclude(ctx context.Context, decision func() ([]byte, error))
 		l.giveUp(a.time)
 		return &UnknownError{a.time, err}
 	} else if !committed {
-		return fmt.Errorf("instant %s: %w", a.time, ErrAborted)
+		return cmp.Or(landingErr, fmt.Errorf("instant %s: %w", a.time, ErrAborted))
 	}
 	return nil
 }

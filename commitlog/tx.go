@@ -22,6 +22,9 @@ type TxOptions struct {
 	// Losing the time to another writer then shows later, as ErrAborted: set it if a replay is cheap.
 	// A Log that has lost one stops overlapping for a minute.
 	Overlap bool
+	// Ahead, with Overlap, lets an append that closely follows another begin the next one meanwhile,
+	// which saves two more. Call Log.Rest after the last.
+	Ahead bool
 }
 
 // Tx is one commit in the making. It must end with Commit or Abort. Stage and Claim may be
@@ -29,7 +32,9 @@ type TxOptions struct {
 type Tx struct {
 	*attempt
 	schema *arrow.Schema
-	edit   *edit // nil for an append
+	edit   *edit        // nil for an append
+	early  *earlyUpload // of a transaction that was begun ahead
+	leads  bool         // another append is likely to follow
 
 	secured    chan struct{} // closed when securedErr and attempt.head are set
 	securedErr error
@@ -49,6 +54,23 @@ func (l *Log) Begin(ctx context.Context, opts TxOptions) (*Tx, error) {
 	if err := l.Prepare(ctx); err != nil {
 		return nil, err
 	}
+	if !opts.Overlap || !opts.Ahead {
+		l.dismissHeadStart()
+		return l.beginAppend(ctx, opts)
+	}
+	leads := l.inStreak()
+	tx := l.takeHeadStart(ctx)
+	if tx == nil {
+		var err error
+		if tx, err = l.beginAppend(ctx, opts); err != nil {
+			return nil, err
+		}
+	}
+	tx.leads = leads
+	return tx, nil
+}
+
+func (l *Log) beginAppend(ctx context.Context, opts TxOptions) (*Tx, error) {
 	if !opts.Overlap || l.crowded() {
 		return l.beginTx(ctx, intent{kind: appendKind})
 	}
@@ -89,46 +111,6 @@ func (tx *Tx) Instant() string { return tx.time }
 
 // Schema returns the table's schema when the commit began, or nil if it had none.
 func (tx *Tx) Schema() *arrow.Schema { return tx.schema }
-
-// Stage starts a file that gets its name only if the commit lists it. An upload that is left
-// unfinished is the caller's to abort.
-func (tx *Tx) Stage(ctx context.Context, path string) (storage.Upload, error) {
-	upload, err := tx.log.store.Stage(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	return &txUpload{upload, tx}, nil
-}
-
-// txUpload tells the transaction of its ticket.
-type txUpload struct {
-	storage.Upload
-	tx *Tx
-}
-
-func (u *txUpload) Write(p []byte) (int, error) {
-	n, err := u.Upload.Write(p)
-	return n, u.explain(err)
-}
-
-func (u *txUpload) Finish() (storage.Ticket, error) {
-	ticket, err := u.Upload.Finish()
-	if err != nil {
-		return storage.Ticket{}, u.explain(err)
-	}
-	u.tx.mu.Lock()
-	defer u.tx.mu.Unlock()
-	u.tx.tickets = append(u.tx.tickets, ticket)
-	return ticket, nil
-}
-
-// explain recognises an upload that expired, or that the services removed after giving its writer up for dead.
-func (u *txUpload) explain(err error) error {
-	if errors.Is(err, storage.ErrNotFound) {
-		return fmt.Errorf("instant %s: %w: %w", u.tx.time, ErrAborted, err)
-	}
-	return err
-}
 
 // Attach returns the commit's side file of a kind, such as "rejected". It becomes visible with the rows.
 func (tx *Tx) Attach(ctx context.Context, kind string) (io.Writer, error) {
@@ -183,8 +165,10 @@ func (tx *Tx) Commit(ctx context.Context, change Change) error {
 	if err != nil {
 		return err
 	}
+	now := l.store.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.streak = streakOf(change.Files, now)
 	l.own = Activity{l.own.Commits + 1, l.own.Sources + len(change.Sources), max(l.own.Newest, tx.time)}
 	return nil
 }
@@ -193,13 +177,21 @@ func (tx *Tx) commit(ctx context.Context, change Change, metadata *hudi.CommitMe
 	if !tx.end() {
 		return errEnded
 	}
+	defer tx.closeEarly()
 	tickets, err := tx.describe(ctx, change, metadata)
 	if err != nil {
 		_ = tx.abort(ctx) // or the services will
 		return err
 	}
+	if tx.leads {
+		tx.log.beginAhead(ctx, change.Files)
+	}
+	format := formatVersion
+	if tx.landing != nil {
+		format = foretoldFormat
+	}
 	err = tx.conclude(ctx, func() ([]byte, error) {
-		metadata.Tickets = encode(ticketList{formatVersion, tx.log.Nonce(), tickets})
+		metadata.Tickets = encode(ticketList{format, tx.log.Nonce(), tickets})
 		return encode(metadata), nil
 	})
 	if _, unknown := errors.AsType[*UnknownError](err); err != nil && !unknown {
@@ -242,6 +234,12 @@ func (tx *Tx) describe(ctx context.Context, change Change, metadata *hudi.Commit
 		}
 		delete(tx.attached, kind)
 		tickets = append(tickets, ticket)
+	}
+	// If its bytes fail, a lone ticket leaves nothing that was revealed and must be taken back.
+	if len(tickets) != 1 || !holds(tx.head.schema, change.Schema) {
+		if err := tx.awaitLanding(); err != nil {
+			return nil, err
+		}
 	}
 	if tx.edit != nil {
 		if err := tx.checkConflicts(ctx); err != nil {
@@ -287,6 +285,7 @@ func (tx *Tx) Abort(ctx context.Context) error {
 	if !tx.end() {
 		return nil
 	}
+	defer tx.closeEarly()
 	return tx.abort(ctx)
 }
 
@@ -301,6 +300,10 @@ func (tx *Tx) abort(ctx context.Context) error {
 func (tx *Tx) discard(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
+	if tx.landing != nil {
+		tx.early.cancel()
+		_ = tx.landing() // bytes that land after a drop may be kept
+	}
 	var errs []error
 	for _, kind := range slices.Sorted(maps.Keys(tx.attached)) {
 		errs = append(errs, tx.attached[kind].Abort())

@@ -6,7 +6,6 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"ingest/commitlog"
@@ -86,16 +85,15 @@ func (f *files) isOnlyFile() bool {
 
 func (f *files) start() error {
 	opts, folder := &f.writer.opts, f.partition.folder
-	// No two writes share an instant, so a name made from it needs no randomness.
-	owner := opts.Instant + "/" + folder
+	place := folder
 	if opts.Rewrite != nil {
-		owner += "/" + opts.Rewrite.ID
+		place += "/" + opts.Rewrite.ID
 	}
-	id := uuid.NewSHA1(uuid.NameSpaceURL, []byte(owner)).String() + "-" + strconv.Itoa(len(f.done))
+	id := hudi.NewFileID(opts.Instant, place, len(f.done))
 	if f.isOnlyFile() {
 		id = opts.Rewrite.FileID
 	}
-	f.open = commitlog.DataFile{Partition: folder, FileID: id, Path: path.Join(folder, hudi.BaseFileName(id, opts.Instant)), Instant: opts.Instant}
+	f.open = commitlog.DataFile{Partition: folder, FileID: id, Path: hudi.BaseFilePath(folder, id, opts.Instant), Instant: opts.Instant}
 	upload, err := opts.Stage(f.writer.ctx, f.open.Path)
 	if err != nil {
 		return f.failure(err)

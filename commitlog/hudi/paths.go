@@ -2,7 +2,11 @@ package hudi
 
 import (
 	"fmt"
+	"path"
+	"strconv"
 	"strings"
+
+	"github.com/google/uuid"
 )
 
 // Keys and key prefixes, from the table's root.
@@ -46,6 +50,17 @@ func PartitionMetadata(partition, firstInstant string) []byte {
 // BaseFileName names the version of a file group that an instant writes.
 func BaseFileName(fileID, instant string) string {
 	return fileID + "_0-0-0_" + instant + ".parquet"
+}
+
+// BaseFilePath is that name from the table's root.
+func BaseFilePath(partition, fileID, instant string) string {
+	return path.Join(partition, BaseFileName(fileID, instant))
+}
+
+// NewFileID names the nth file group that an instant starts in a place, such as a partition.
+// No two writes share an instant, so it needs no randomness.
+func NewFileID(instant, place string, n int) string {
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(instant+"/"+place)).String() + "-" + strconv.Itoa(n)
 }
 
 // ParseBaseFileName reads the name of a Parquet base file. Other files give false.

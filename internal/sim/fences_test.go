@@ -33,11 +33,12 @@ var fences = []fence{
 			"return fateCommitted, l.store.Put(ctx, published(instant).completedKey, data) } }\n@"},
 	{"copy the confirmed version", "commitlog/outcome.go", "func (l *Log) publish(ctx context.Context, instant string, o *outcome) (fate, error) {",
 		"@\nif OFF { if info, err := l.store.Stat(ctx, outcomeFolder+instant); err == nil { o.version = info.Version } }"},
-	{"give each send its own bytes", "commitlog/tx.go", "metadata.Tickets = encode(ticketList{formatVersion, tx.log.Nonce(), tickets})",
+	{"give each send its own bytes", "commitlog/tx.go", "metadata.Tickets = encode(ticketList{format, tx.log.Nonce(), tickets})",
 		"@\nif OFF { metadata.Tickets = encode(ticketList{Format: formatVersion, Tickets: tickets}) }"},
 	{"report unknown, not failure", "commitlog/outcome.go", "if !inFlight", "@ || OFF"},
 	{"look in the archive", "commitlog/outcome.go", "case instant > head.Archived", "@ || OFF"},
 	{"publish only whole commits", "commitlog/outcome.go", "if !whole", "@ && !OFF"},
+	{"drop a ticket before giving it up", "commitlog/outcome.go", "missing.Store(true)", "@\nif OFF { return nil }"},
 	{"tell cleaned from expired", "commitlog/outcome.go", "return fateCommitted, err\n\t}\n\tif stale, err := l.isSettled(ctx, instant); err != nil || stale", "@ && !OFF"},
 	{"swap the head", "commitlog/head.go", "next.version, err = l.store.Swap(ctx, headKey, current.version, encode(&next))",
 		`@; if OFF && lostRace(err) { err = l.store.Put(ctx, headKey, encode(&next)) }`},
@@ -71,11 +72,12 @@ var fences = []fence{
 
 // plotFor names the weather in which the need of a fence shows soonest.
 var plotFor = map[string]string{
-	"abort before withdrawing":        "reuse",
-	"give each send its own bytes":    "stragglers",
-	"copy the confirmed version":      "resend",
-	"confirm an abort":                "resend",
-	"have the inputs of a clustering": "pages",
+	"abort before withdrawing":          "reuse",
+	"drop a ticket before giving it up": "late-bytes",
+	"give each send its own bytes":      "stragglers",
+	"copy the confirmed version":        "resend",
+	"confirm an abort":                  "resend",
+	"have the inputs of a clustering":   "pages",
 }
 
 // unfenced returns the edited sources by path. The environment chooses which edit is in force, so one build serves all.

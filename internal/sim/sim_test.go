@@ -43,6 +43,9 @@ func simulate(t *testing.T, seed uint64, log func(string)) (w *world) {
 		for i := range writers {
 			w.spawn(fmt.Sprint("writer", i), false, writer(2+rng.IntN(2), m, rng.IntN(8) == 0))
 		}
+		if rng.IntN(4) == 0 || w.weather.streams {
+			w.spawn("streamer", false, streamer(4+rng.IntN(3), m))
+		}
 		w.spawn("service0", false, designated(3+rng.IntN(4)))
 		if rng.IntN(3) == 0 {
 			w.spawn("service1", false, designated(3+rng.IntN(4)))

@@ -43,6 +43,7 @@ type weather struct {
 	retention   time.Duration
 	badInput    float64 // the share of loads that give up after staging
 	followed    bool    // there is a reader
+	streams     bool    // a writer surely appends in a burst
 }
 
 // pattern selects requests by their kind and a part of their key.
@@ -134,6 +135,11 @@ var plots = map[string]func(*weather){
 	"old-plan": func(w *weather) {
 		w.faults = []fault{pauseAfter}
 		w.targets, w.triggers = []pattern{{storetest.Create, "/archived/"}, {storetest.Create, "/outcome/"}}, []pattern{{storetest.Swap, "/head"}}
+	},
+	// The bytes of a file land while somebody is finding its decided commit unable to finish.
+	"late-bytes": func(w *weather) {
+		w.faults, w.streams, w.seesGhosts, w.badInput = []fault{lateLanding, slowRequest, pauseAfter}, true, true, 0
+		w.targets, w.triggers = []pattern{{storetest.Finish, ""}, {storetest.Stat, ""}}, []pattern{{storetest.Stat, ".commit"}, {storetest.Stat, ".parquet"}}
 	},
 	// An instant time is given up and taken again, while the delete of its first owner is still on its way.
 	"reuse": func(w *weather) {

@@ -61,6 +61,7 @@ type load struct {
 	keys    []string // the next piece of each
 	adds    int      // one more than an index of addedColumns, or 0
 	overlap bool
+	ahead   bool // it is one of a burst
 	givesUp bool // on a bad row, after staging
 }
 
@@ -100,7 +101,7 @@ func (p *process) tryCommit(log *commitlog.Log, l load) error {
 	if err != nil || l.keys != nil && wants == nil {
 		return err
 	}
-	tx, err := log.Begin(p.ctx, commitlog.TxOptions{Overlap: l.overlap})
+	tx, err := log.Begin(p.ctx, commitlog.TxOptions{Overlap: l.overlap, Ahead: l.ahead})
 	if err != nil {
 		return err
 	}
@@ -204,7 +205,11 @@ func (p *process) tell(w *write, err error) {
 
 func (p *process) stageAndCommit(tx *commitlog.Tx, l load, change commitlog.Change, w *write) error {
 	for i, index := range w.rows {
-		file, err := p.stage(p.ctx, tx, commitlog.DataFile{Partition: fmt.Sprint("p=", i%2)}, []int{index})
+		group := commitlog.DataFile{Partition: fmt.Sprint("p=", i%2)}
+		if l.ahead { // named as the product does, or the upload that was opened ahead would not fit
+			group.FileID = hudi.NewFileID(tx.Instant(), group.Partition, i/2)
+		}
+		file, err := p.stage(p.ctx, tx, group, []int{index})
 		if err != nil {
 			return err
 		}
@@ -248,6 +253,26 @@ func writer(loads int, m mix, withServices bool) func(*process) {
 			}
 			p.commit(log, p.planLoad(number, m))
 			stop()
+		}
+	}
+}
+
+// streamer makes loads with no rest between them, so that each begins the next.
+func streamer(loads int, m mix) func(*process) {
+	return func(p *process) {
+		log := p.open()
+		if log == nil || !p.rest(4) {
+			return
+		}
+		for number := 0; number < loads && !p.crashed; number++ {
+			l := p.planLoad(number, m)
+			if l.overlap, l.ahead = true, true; p.rng.IntN(4) > 0 {
+				l.files = 1
+			}
+			p.commit(log, l)
+		}
+		if p.rng.IntN(2) == 0 {
+			log.Rest()
 		}
 	}
 }

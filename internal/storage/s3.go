@@ -49,6 +49,8 @@ type s3Store struct {
 	root   Location
 	prefix string // empty, or ending with a slash
 	parts  *partSpace
+
+	tagsAreMD5 atomic.Bool // of parts, as last seen
 }
 
 func openS3(ctx context.Context, root Location, opts Options) (Store, error) {

@@ -2,6 +2,8 @@ package storage
 
 import (
 	"context"
+	"crypto/md5"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +18,8 @@ const (
 	partsPerSize = 2000
 	// abortWait bounds the clean-up of an upload, which also runs after its context has ended.
 	abortWait = 3 * time.Second
+	// maxForetoldBytes take less time to hash than a request takes to wait for.
+	maxForetoldBytes = 2 << 20
 )
 
 // partReceipt is a part's entry in a ticket.
@@ -59,6 +63,7 @@ type s3Upload struct {
 	current  *part
 	receipts []*string
 	sending  sync.WaitGroup
+	foretold string // the receipt expected for its only part
 }
 
 func (u *s3Upload) note(err error) {
@@ -111,6 +116,24 @@ func (u *s3Upload) cut() func() {
 	}
 }
 
+// Foretell relies on a part's ETag being its MD5, as it is unless the bucket's encryption hides
+// that. It does so only if the last part that it was asked about bore that out.
+func (u *s3Upload) Foretell() (Ticket, bool) {
+	if len(u.receipts) > 0 || u.current.size > maxForetoldBytes {
+		return Ticket{}, false
+	}
+	select {
+	case <-u.started:
+	case <-u.ctx.Done():
+	}
+	digest := md5.New()
+	if _, err := io.Copy(digest, io.NewSectionReader(u.current, 0, int64(u.current.size))); err != nil || u.ctx.Err() != nil {
+		return Ticket{}, false
+	}
+	u.foretold = partReceipt(Version(hex.EncodeToString(digest.Sum(nil))), u.current.checksum())
+	return Ticket{Key: u.key, ID: u.id, Parts: []string{u.foretold}}, u.store.tagsAreMD5.Load()
+}
+
 func (u *s3Upload) Finish() (Ticket, error) {
 	if u.current.size > 0 || len(u.receipts) == 0 {
 		u.cut()()
@@ -123,6 +146,9 @@ func (u *s3Upload) Finish() (Ticket, error) {
 	ticket := Ticket{Key: u.key, ID: u.id}
 	for _, receipt := range u.receipts {
 		ticket.Parts = append(ticket.Parts, *receipt)
+	}
+	if u.foretold != "" {
+		u.store.tagsAreMD5.Store(ticket.Parts[0] == u.foretold)
 	}
 	return ticket, nil
 }

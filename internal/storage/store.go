@@ -71,6 +71,20 @@ type Upload interface {
 	Abort() error
 }
 
+// Foreteller is an Upload that may know its ticket before Finish has made its bytes durable.
+type Foreteller interface {
+	// Foretell follows the last Write. Should Finish return another ticket, the foretold one is spoilt.
+	Foretell() (ticket Ticket, known bool)
+}
+
+// Foretell asks any upload.
+func Foretell(upload Upload) (ticket Ticket, known bool) {
+	if foreteller, ok := upload.(Foreteller); ok {
+		return foreteller.Foretell()
+	}
+	return Ticket{}, false
+}
+
 // File reads ranges of one version of an object, and fails with ErrChanged once it is replaced.
 // It is safe for concurrent use.
 type File interface {
@@ -110,7 +124,8 @@ type Store interface {
 
 	// Stage starts a file that gets the name key only when its ticket is revealed.
 	Stage(ctx context.Context, key string) (Upload, error)
-	// Reveal names a staged file, or fails with ErrNotFound if the ticket was used, dropped or spoilt.
+	// Reveal names a staged file, or fails with ErrNotFound if the ticket was used, dropped or spoilt,
+	// or if its bytes have not landed.
 	Reveal(ctx context.Context, ticket Ticket) error
 	// Drop discards a staged file. Success does not prove that it was not revealed first.
 	Drop(ctx context.Context, ticket Ticket) error

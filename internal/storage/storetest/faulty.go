@@ -266,6 +266,8 @@ func (u faultyUpload) Finish() (storage.Ticket, error) {
 	return ask(u.ctx, u.store, Request{Finish, u.key}, func(context.Context) (storage.Ticket, error) { return u.Upload.Finish() })
 }
 
+func (u faultyUpload) Foretell() (storage.Ticket, bool) { return storage.Foretell(u.Upload) }
+
 func (u faultyUpload) Abort() error {
 	return u.store.tell(context.WithoutCancel(u.ctx), Request{Drop, u.key}, func(context.Context) error { return u.Upload.Abort() })
 }

@@ -253,6 +253,8 @@ func (u *memoryUpload) Finish() (storage.Ticket, error) {
 	})
 }
 
+func (u *memoryUpload) Foretell() (storage.Ticket, bool) { return u.ticket, true }
+
 func (u *memoryUpload) Abort() error { return u.store.Drop(context.WithoutCancel(u.ctx), u.ticket) }
 
 func (m *Memory) Reveal(ctx context.Context, ticket storage.Ticket) error {
