@@ -26,12 +26,14 @@ class Case:
     writers: int
     goal: float
     programs: Sequence[str]  # the one being judged comes first
+    seconds: int = 15
 
 
 PEERS: dict[str, type[Delta | Iceberg]] = {"delta-rs": Delta, "PyIceberg": Iceberg}
 LOCKED = "ingest, lock held"
 CASES = {
-    "commits-32": Case(32, 12, ["ingest", *PEERS]),
+    # Long enough for several rounds of services, which must keep up.
+    "commits-32": Case(32, 12, ["ingest", *PEERS], seconds=90),
     "commits-1": Case(1, 1, ["ingest", *PEERS]),
     "commits-locked": Case(4, 0.91, [LOCKED, "ingest"]),
 }
@@ -122,14 +124,18 @@ def run_ingest(program: str, writers: int, seconds: int, binaries: Path) -> Resu
         for process in processes:
             assert process.stdin
             process.stdin.close()
-        time.sleep(seconds)
-        status = json.loads(ingest("status", TABLE, "--json"))
+        start, statuses = time.monotonic(), []
+        for third in (1, 2, 3):
+            time.sleep(max(0, start + seconds * third / 3 - time.monotonic()))
+            statuses.append(json.loads(ingest("status", TABLE, "--json")))
         tallies = [Tally(**json.load(process.stdout)) for process in processes if process.stdout]
         if program == LOCKED and not in_child(lock_is_held):
             raise RuntimeError("the upsert let go of the lock")
+    files = ", ".join(f"{status['files']:,}" for status in statuses)
+    instants = ", ".join(f"{status['services']['active_instants']:,}" for status in statuses)
     backlog = (
-        f"at the end of {sum(t.acknowledged for t in tallies):,} commits the table had {status['files']:,} data files"
-        f" and {status['services']['active_instants']:,} instants on its active timeline."
+        f"{sum(t.acknowledged for t in tallies):,} commits in {seconds} s."
+        f" After each third of that time, live data files: {files}; active instants: {instants}."
     )
     return checked(program, tallies, seconds, int(ingest("cat", TABLE, "--count")), backlog)
 

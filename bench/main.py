@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("cases", nargs="*", default=["core"], help=f"core (default), all, spark, {', '.join(CASES)}")
     parser.add_argument("--runs", type=int, default=3, help="timed runs of each program (default 3)")
-    parser.add_argument("--seconds", type=int, default=15, help="length of each commit-rate run (default 15)")
+    parser.add_argument("--seconds", type=int, help="length of each commit-rate run, instead of its own")
     parser.add_argument("--only-ingest", action="store_true", help="leave out the peers, while tuning")
     parser.add_argument(
         "--data", type=Path, default=Path.home() / ".cache/ingest-bench", help="where inputs are kept and outputs go"
@@ -69,7 +69,8 @@ def main() -> int:
                 if name in commits.CASES:
                     programs = commits.CASES[name].programs
                     programs = [each for each in programs if each not in commits.PEERS or not arguments.only_ingest]
-                    rates[name] = commits.run(commits.CASES[name], programs, arguments.seconds, Path(binaries), data)
+                    seconds = arguments.seconds or commits.CASES[name].seconds
+                    rates[name] = commits.run(commits.CASES[name], programs, seconds, Path(binaries), data)
                     continue
                 case = loads.CASES[name]
                 if arguments.only_ingest:

@@ -82,7 +82,7 @@ func (o Options) withDefaults() Options {
 		o.Random = rand.Uint64
 	}
 	if o.Parallel <= 0 {
-		o.Parallel = 32
+		o.Parallel = 64
 	}
 	return o
 }

@@ -23,8 +23,10 @@ type retirement struct {
 const (
 	// firstPageInstants leaves room for the folders among the 1,000 keys of a page.
 	firstPageInstants = 900
-	// laterReplaces is how far Retire looks for the clustering of the commits that it retires.
+	// Retire looks for the clustering of the commits that it retires in so many later replacecommits,
+	// or in fewer if they lie so many instants apart.
 	laterReplaces = 4
+	laterInstants = 200
 )
 
 // Retire takes archived instants out of the timeline, in two steps that lie a grace time apart: time for
@@ -75,7 +77,7 @@ func (l *Log) listArchived(ctx context.Context, head *Head) (archived, later []I
 		case instant.Completed() && instant.Action == hudi.Replace:
 			later = append(later, instant)
 		}
-		if passed++; len(archived) == 0 || len(later) == laterReplaces || passed == maxInstantsAtOnce {
+		if passed++; len(archived) == 0 || len(later) == laterReplaces || len(later) > 0 && passed >= laterInstants || passed == maxInstantsAtOnce {
 			break
 		}
 	}

@@ -24,17 +24,25 @@ func (r *round) pack(ctx context.Context) error {
 	if enabled {
 		after = min(after, r.notes.Clustered)
 	}
-	instants, err := r.log.TimelineAfter(ctx, after)
-	if err != nil {
-		return err
+	var commits []commitlog.Instant
+	contested, uncounted, every := false, 0, commitsPerRound(head.Settings)
+	for instant, err := range r.log.Instants(ctx, after) {
+		if err != nil {
+			return err
+		}
+		// Clustering would yield to these.
+		contested = contested || instant.Rewrites() && !instant.Completed() && instant.Time > head.Settled
+		if instant.IsWrite() {
+			if commits = append(commits, instant); instant.Time > r.notes.Counted {
+				uncounted++
+			}
+		}
+		if !r.thorough && uncounted >= every && len(commits) > maxCommitsTraced { // more would change nothing
+			r.notes.Counted = max(r.notes.Counted, head.Settled)
+			break
+		}
 	}
-	// Clustering would yield to these.
-	contested := slices.ContainsFunc(instants, func(i commitlog.Instant) bool {
-		return i.Rewrites() && !i.Completed() && i.Time > head.Settled
-	})
-	commits := slices.DeleteFunc(instants, func(i commitlog.Instant) bool { return !i.IsWrite() })
-	every := commitsPerRound(head.Settings)
-	if n := len(commits); n >= every && commits[n-every].Time > r.notes.Counted || n > 0 && r.thorough {
+	if n := len(commits); uncounted >= every || n > 0 && r.thorough {
 		r.notes.Counted = max(r.notes.Counted, commits[n-1].Time)
 	} else if !r.thorough {
 		return nil

@@ -42,30 +42,52 @@ func (r *round) run(ctx context.Context) error {
 			return err
 		}
 		r.notes, r.sourcesSeen = head.Services, r.log.Activity().Sources
-		type step struct {
-			name string
-			do   func(context.Context) error
+		failure := r.runSteps(ctx)
+		if ctx.Err() != nil {
+			return ctx.Err()
 		}
-		steps := []step{{"recovery", r.settle}, {"clustering", r.pack}, {"publishing", r.publish}, {"cleaning", r.clean}}
-		if r.thorough {
-			steps = append(steps, step{"recovery", r.settle}) // of the instants just added
-		}
-		steps = append(steps, step{"archival", r.archive}, step{"archival", r.retire}, step{"removal of uploads", r.dropUploads})
-		// One that fails must not keep the others from running.
-		var errs []error
-		for _, step := range steps {
-			if err := step.do(ctx); ctx.Err() != nil {
-				return ctx.Err()
-			} else if err != nil && !errors.Is(err, commitlog.ErrOvertaken) && !errors.Is(err, commitlog.ErrAborted) {
-				errs = append(errs, fmt.Errorf("%s: %w", step.name, err))
-			}
-		}
-		return errors.Join(append(errs, r.log.UpdateServices(ctx, func(notes *commitlog.Services) error {
+		return errors.Join(failure, r.log.UpdateServices(ctx, func(notes *commitlog.Services) error {
 			r.notes.Lease, r.notes.LastRound = notes.Lease, r.now()
 			*notes = r.notes
 			return nil
-		}))...)
+		}))
 	})
+}
+
+type step struct {
+	name string
+	do   func(context.Context) error
+}
+
+// inTurn does not let a step that fails keep the others from running.
+func inTurn(ctx context.Context, steps ...step) error {
+	var errs []error
+	for _, step := range steps {
+		if err := step.do(ctx); ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil && !errors.Is(err, commitlog.ErrOvertaken) && !errors.Is(err, commitlog.ErrAborted) {
+			errs = append(errs, fmt.Errorf("%s: %w", step.name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r *round) runSteps(ctx context.Context) error {
+	settle, sweep := step{"recovery", r.settle}, step{"recovery", r.log.Sweep}
+	pack, publish, clean := step{"clustering", r.pack}, step{"publishing", r.publish}, step{"cleaning", r.clean}
+	archive, retire, drop := step{"archival", r.archive}, step{"archival", r.retire}, step{"removal of uploads", r.dropUploads}
+	if r.thorough { // which also settles the instants that it adds
+		return inTurn(ctx, settle, pack, publish, clean, settle, sweep, archive, retire, drop)
+	}
+	// What is old does not depend on what is new, and a busy table cannot wait for one and then the other.
+	settleErr := inTurn(ctx, settle)
+	oldErr := make(chan error, 1)
+	go func() { oldErr <- inTurn(ctx, sweep, clean, archive, retire, drop) }()
+	err := errors.Join(settleErr, inTurn(ctx, pack, publish), <-oldErr)
+	if r.report.ClusteredFiles+r.report.WidenedFiles > 0 && r.notes.Uncleaned.IsZero() {
+		r.notes.Uncleaned = r.now()
+	}
+	return err
 }
 
 func (r *round) settle(ctx context.Context) (err error) {
@@ -86,7 +108,7 @@ func (r *round) settle(ctx context.Context) (err error) {
 		}
 		more = settled.More
 	}
-	return r.log.Sweep(ctx)
+	return nil
 }
 
 // floorAboveAll takes in instants of writers whose clocks run ahead.

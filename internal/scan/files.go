@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	maxFilesAhead = 32
+	maxFilesAhead = 64
 	// Files that are opened ahead may take one part in so many of the memory budget, as stored.
 	aheadShare = 16
 )

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // s3Client sends single requests about one bucket, with full keys and no retries.
@@ -40,8 +42,12 @@ type condition struct {
 	version Version
 }
 
-// deleteBatch is the most keys that S3 deletes in one request.
-const deleteBatch = 1000
+const (
+	// deleteBatch is the most keys that S3 deletes in one request.
+	deleteBatch = 1000
+	// MinIO deletes the keys of a request one by one, so it gets as many at once in smaller requests.
+	minioDeleteBatch = 40
+)
 
 // s3Store is a Store on a prefix of a bucket, through either client.
 type s3Store struct {
@@ -271,16 +277,22 @@ func (s *s3Store) Copy(ctx context.Context, from string, version Version, to str
 }
 
 func (s *s3Store) Delete(ctx context.Context, keys ...string) error {
-	for batch := range slices.Chunk(keys, deleteBatch) {
+	size := deleteBatch
+	if s.client == (minioClient{s.connection}) {
+		size = minioDeleteBatch
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(deleteBatch / size)
+	for batch := range slices.Chunk(keys, size) {
 		full := make([]string, len(batch))
 		for i, key := range batch {
 			full[i] = s.prefix + key
 		}
-		if err := s.do(ctx, s.about("delete", batch[0]), func(c *call) error { return s.client.delete(c, full) }); err != nil {
-			return err
-		}
+		group.Go(func() error {
+			return s.do(ctx, s.about("delete", batch[0]), func(c *call) error { return s.client.delete(c, full) })
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 func (opts ListOptions) delimiter() string {

@@ -22,7 +22,7 @@ import (
 )
 
 // maxRequests bounds the requests, and so the connections, that one store has under way.
-const maxRequests = 64
+const maxRequests = 128
 
 // connection is the way to one bucket.
 type connection struct {
