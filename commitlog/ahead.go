@@ -10,7 +10,7 @@ import (
 const (
 	// closeBehind is the longest gap between two appends that suggests a third.
 	closeBehind = 250 * time.Millisecond
-	// headStartLife bounds how far an instant's time lies before the call that uses it.
+	// headStartLife is how long an instant waits for a taker once the commit before it has ended.
 	headStartLife = time.Second
 )
 
@@ -46,7 +46,7 @@ func streakOf(files []DataFile, acknowledged time.Time) streak {
 
 // beginAhead secures an instant for the append after the one that has files. If that one and the
 // one before it each wrote a single file to the same partition, it opens the next such upload too.
-func (l *Log) beginAhead(ctx context.Context, files []DataFile) {
+func (l *Log) beginAhead(ctx context.Context, files []DataFile, ended <-chan struct{}) {
 	l.mu.Lock()
 	waits := l.headStart != nil && !l.headStart.over
 	repeats := l.streak.oneFile && l.streak == streakOf(files, l.streak.acknowledged)
@@ -75,7 +75,11 @@ func (l *Log) beginAhead(ctx context.Context, files []DataFile) {
 			}
 		}
 		close(tx.secured)
-		_ = l.opts.Sleep(waiting, headStartLife)
+		select {
+		case <-ended:
+			_ = l.opts.Sleep(waiting, headStartLife)
+		case <-waiting.Done():
+		}
 		if !l.endHeadStart(h, false) {
 			_ = tx.Abort(ctx) // or the services will
 		}

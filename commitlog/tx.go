@@ -184,7 +184,9 @@ func (tx *Tx) commit(ctx context.Context, change Change, metadata *hudi.CommitMe
 		return err
 	}
 	if tx.leads {
-		tx.log.beginAhead(ctx, change.Files)
+		ended := make(chan struct{})
+		defer close(ended)
+		tx.log.beginAhead(ctx, change.Files, ended)
 	}
 	format := formatVersion
 	if tx.landing != nil {

@@ -85,8 +85,7 @@ func TestCrowdOnANewTable(t *testing.T) {
 	var gates []io.Closer
 	var outputs []io.Reader
 	for writer := range writers {
-		appender := counted.prepare(t, filepath.Join(binaries, "appender"),
-			"-services=off", "-rows=1", "-writer", strconv.Itoa(writer), "-commits", strconv.Itoa(commits), p.table)
+		appender := counted.appender(t, commits, "-services=off", "-writer", strconv.Itoa(writer))
 		appender.Stdout = nil
 		gate, err := appender.StdinPipe()
 		must(t, err)
@@ -120,8 +119,11 @@ func TestCrowdOnANewTable(t *testing.T) {
 	// Writers that start in the same millisecond race for an instant, and the losers ask again.
 	// A loser may have begun its upload meanwhile: a start, a part and an abort.
 	const perLostRace = 4
-	lostRaces := steady["PUT .hoodie/*.commit.requested"] - later
-	if total > budget*later+perLostRace*lostRaces || lostRaces < 0 || lostRaces > later/4 {
+	// A writer's last commit begins one that never comes: three requests, and three to withdraw it.
+	const perWithdrawal = 6
+	withdrawn := min(steady["DELETE .hoodie/*.commit.requested"], writers)
+	lostRaces := steady["PUT .hoodie/*.commit.requested"] - later - withdrawn
+	if total > budget*later+perLostRace*lostRaces+perWithdrawal*withdrawn || lostRaces < 0 || lostRaces > later/4 {
 		t.Errorf("%d commits took %d requests, %d of them lost races; the budget is %d each", later, total, lostRaces, budget)
 	}
 	// A lock would be an object that writers share; all they may write is named after their own instant.

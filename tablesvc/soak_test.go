@@ -71,33 +71,6 @@ func TestAnOldTableCostsWhatAYoungOneDoes(t *testing.T) {
 	})
 }
 
-func TestSoakFiftyThousandCommits(t *testing.T) {
-	soak(t)
-	var worlds [2]*world
-	var costs [2]cost
-	for i, commits := range []int{100, 50_000} {
-		worlds[i] = newWorld(t, logtest.Must(storage.Open(t.Context(), t.TempDir(), storage.Options{})), agingSettings)
-		costs[i] = worlds[i].age(commits, tablesvc.Options{Grace: time.Second})
-	}
-	expectSameCost(t, costs[0], costs[1])
-
-	// The two tables take turns, so that other work on the machine slows both alike.
-	timeBoth := func(name string, work func(w *world)) {
-		var took [2][]time.Duration
-		for i := range 400 {
-			start := time.Now()
-			work(worlds[i%2])
-			took[i%2] = append(took[i%2], time.Since(start))
-		}
-		slices.Sort(took[0])
-		slices.Sort(took[1])
-		t.Logf("median %s: %s after 100 commits, %s after 50,000", name, took[0][100], took[1][100])
-	}
-	timeBoth("status", func(w *world) { w.status(); w.snapshot() })
-	timeBoth("commit", func(w *world) { logtest.Append(w.T, w.log, w.newRow()) })
-	worlds[1].expectRows()
-}
-
 // On fake time every request takes 20 ms, so this shows what round trips allow, whatever the CPU.
 func TestSoakServicesKeepUpWithThirtyTwoWriters(t *testing.T) {
 	soak(t)

@@ -3,6 +3,7 @@ package testenv
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -53,6 +54,7 @@ func startMinIO(t testing.TB) Bucket {
 		Env: []string{
 			"MINIO_UPDATE=off", "MINIO_BROWSER=off",
 			"MINIO_ROOT_USER=" + server.AccessKey, "MINIO_ROOT_PASSWORD=" + server.SecretKey,
+			"MINIO_KMS_SECRET_KEY=test:" + base64.StdEncoding.EncodeToString([]byte(rand.Text() + rand.Text())[:32]),
 		},
 		Ready: func() error {
 			ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
