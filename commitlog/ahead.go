@@ -10,11 +10,12 @@ import (
 const (
 	// closeBehind is the longest gap between two appends that suggests a third.
 	closeBehind = 250 * time.Millisecond
-	// headStartLife is how long an instant waits for a taker once the commit before it has ended.
-	headStartLife = time.Second
+	// slowestGuessed is the longest append from which the time of the next is guessed.
+	slowestGuessed = time.Second
 )
 
-// headStart is an append that was begun while the one before it was being committed.
+// headStart is an append that was begun while the one before it was being committed. Its time
+// is a guess at the middle of the call that will take it, and no call takes it once that has passed.
 type headStart struct {
 	tx     *Tx
 	wake   context.CancelFunc // ends the wait for a taker
@@ -23,64 +24,110 @@ type headStart struct {
 	over, taken bool // guarded by Log.mu
 }
 
-// streak is what the next append is guessed from.
-type streak struct {
+// lastAppend is what the next append is guessed from.
+type lastAppend struct {
 	acknowledged time.Time
-	partition    string // of the last commit's only file
-	oneFile      bool
+	took         time.Duration
+	partition    *string // if it wrote one file
 }
 
-func (l *Log) inStreak() bool {
+// pace is how an append that may have a head start was called.
+type pace struct {
+	called time.Time
+	before lastAppend
+	due    time.Time // of its instant, if it had a head start
+}
+
+func onlyPartition(files []DataFile) *string {
+	if len(files) != 1 {
+		return nil
+	}
+	return new(files[0].Partition)
+}
+
+// beginPaced takes the head start, if there is one that is fit for use.
+func (l *Log) beginPaced(ctx context.Context, opts TxOptions) (tx *Tx, err error) {
+	p := &pace{called: l.store.Now()}
+	l.mu.Lock()
+	p.before = l.lastAppend
+	tx = l.takeHeadStart(hudi.InstantAt(p.called))
+	l.mu.Unlock()
+	if tx != nil {
+		p.due, _ = hudi.InstantTime(tx.time)
+	} else if tx, err = l.beginAppend(ctx, opts); err != nil {
+		return nil, err
+	}
+	tx.pace = p
+	return tx, nil
+}
+
+// takeHeadStart needs l.mu.
+func (l *Log) takeHeadStart(now string) *Tx {
+	h := l.headStart
+	if h == nil || h.over {
+		return nil
+	}
+	select {
+	case <-h.tx.secured:
+	default:
+		return nil
+	}
+	defer h.wake()
+	h.over, h.taken = true, h.tx.securedErr == nil && h.tx.schema == l.head.schema && h.tx.time >= now && h.tx.time > l.own.Newest
+	if !h.taken {
+		return nil
+	}
+	l.lastInstant = max(l.lastInstant, h.tx.time)
+	return h.tx
+}
+
+// endPaced notes a commit, and holds it back until its time has come.
+func (l *Log) endPaced(ctx context.Context, p *pace, files []DataFile) {
 	now := l.store.Now()
+	early := max(p.due.Sub(now), 0)
+	if early > 0 {
+		_ = l.opts.Sleep(ctx, early) // the commit stands
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return now.Sub(l.streak.acknowledged) <= closeBehind
-}
-
-func streakOf(files []DataFile, acknowledged time.Time) streak {
-	if len(files) != 1 {
-		return streak{acknowledged: acknowledged}
-	}
-	return streak{acknowledged, files[0].Partition, true}
+	l.lastAppend = lastAppend{now.Add(early), now.Sub(p.called), onlyPartition(files)}
 }
 
 // beginAhead secures an instant for the append after the one that has files. If that one and the
 // one before it each wrote a single file to the same partition, it opens the next such upload too.
-func (l *Log) beginAhead(ctx context.Context, files []DataFile, ended <-chan struct{}) {
-	l.mu.Lock()
-	waits := l.headStart != nil && !l.headStart.over
-	repeats := l.streak.oneFile && l.streak == streakOf(files, l.streak.acknowledged)
-	l.mu.Unlock()
-	if waits {
+func (l *Log) beginAhead(ctx context.Context, p *pace, files []DataFile) {
+	gap := p.called.Sub(p.before.acknowledged)
+	if gap > closeBehind || p.before.took > slowestGuessed || l.crowded() {
 		return
 	}
-	a, err := l.newAttempt(intent{kind: appendKind}, 0)
+	lead := max(gap, 0) + p.before.took*3/2
+	a, err := l.newAttempt(intent{kind: appendKind, lead: lead}, 0)
 	if err != nil {
 		return
 	}
 	ctx = context.WithoutCancel(ctx)
 	waiting, wake := context.WithCancel(ctx)
-	tx := newTx(a, nil)
+	tx, partition := newTx(a, nil), onlyPartition(files)
 	h := &headStart{tx: tx, wake: wake, rested: make(chan struct{})}
 	l.mu.Lock()
 	earlier := l.headStart
+	if earlier != nil && !earlier.over {
+		l.mu.Unlock()
+		wake()
+		return
+	}
 	l.headStart = h
 	l.mu.Unlock()
 	go func() {
 		defer close(h.rested)
 		if tx.securedErr = a.secure(ctx); tx.securedErr == nil {
-			if tx.schema = a.head.schema; repeats {
-				partition := files[0].Partition
-				tx.openEarly(ctx, hudi.BaseFilePath(partition, hudi.NewFileID(a.time, partition, 0), a.time))
+			if tx.schema = a.head.schema; partition != nil && p.before.partition != nil && *partition == *p.before.partition {
+				tx.openEarly(ctx, hudi.BaseFilePath(*partition, hudi.NewFileID(a.time, *partition, 0), a.time))
 			}
 		}
 		close(tx.secured)
-		select {
-		case <-ended:
-			_ = l.opts.Sleep(waiting, headStartLife)
-		case <-waiting.Done():
-		}
-		if !l.endHeadStart(h, false) {
+		_ = l.opts.Sleep(waiting, lead)
+		if !l.endHeadStart(h) {
 			_ = tx.Abort(ctx) // or the services will
 		}
 		if earlier != nil {
@@ -89,53 +136,22 @@ func (l *Log) beginAhead(ctx context.Context, files []DataFile, ended <-chan str
 	}()
 }
 
-// endHeadStart lets only its first caller decide, and reports whether that one took the transaction.
-func (l *Log) endHeadStart(h *headStart, take bool) (taken bool) {
-	defer h.wake()
+// endHeadStart keeps any later call from taking it, and reports whether one has.
+func (l *Log) endHeadStart(h *headStart) (taken bool) {
+	h.wake()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	first := !h.over
-	if first {
-		h.over, h.taken = true, take
-	}
-	return h.taken && (first || !take)
+	h.over = true
+	return h.taken
 }
 
-func (l *Log) latestHeadStart() *headStart {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.headStart
-}
-
-// takeHeadStart returns the transaction that was begun ahead, or nil if none is fit for use.
-func (l *Log) takeHeadStart(ctx context.Context) *Tx {
-	h := l.latestHeadStart()
-	if h == nil {
-		return nil
-	}
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-h.tx.secured:
-	}
-	if fit := h.tx.securedErr == nil && h.tx.schema == l.Schema(); l.endHeadStart(h, fit) && fit {
-		return h.tx
-	}
-	return nil
-}
-
-// dismissHeadStart keeps the writes that a program makes one after another in the order of their times.
-func (l *Log) dismissHeadStart() *headStart {
-	h := l.latestHeadStart()
-	if h != nil {
-		l.endHeadStart(h, false)
-	}
-	return h
-}
-
-// Rest withdraws any instant that was begun ahead. That also happens by itself, after a second.
+// Rest withdraws any instant that was begun ahead. That also happens by itself, once its time has passed.
 func (l *Log) Rest() {
-	if h := l.dismissHeadStart(); h != nil {
+	l.mu.Lock()
+	h := l.headStart
+	l.mu.Unlock()
+	if h != nil {
+		l.endHeadStart(h)
 		<-h.rested
 	}
 }

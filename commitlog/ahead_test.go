@@ -3,6 +3,7 @@ package commitlog_test
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -27,7 +28,7 @@ func appendAhead(t *testing.T, log *commitlog.Log, value string) (string, error)
 // burst leaves the next append begun.
 func burst(t *testing.T, store *storetest.Faulty, log *commitlog.Log) []string {
 	store.SetHook(storetest.Delay(roundTrip))
-	values := []string{"a", "b", "c"}
+	values := []string{"a", "b", "c", "x", "y"}
 	for _, value := range values {
 		must(appendAhead(t, log, value))
 	}
@@ -64,10 +65,29 @@ func TestAppendsInARowTakeFourRoundTrips(t *testing.T) {
 	})
 }
 
-func TestASlowStoreWastesNoHeadStart(t *testing.T) {
+func TestAnInstantLiesWithinItsCallWhateverThePace(t *testing.T) {
 	inBubble(t, func(t *testing.T, store *storetest.Faulty, log *commitlog.Log) {
-		burst(t, store, log)
+		rng := rand.New(rand.NewPCG(1, 2))
+		var want []string
+		for i := range 200 {
+			store.SetHook(storetest.Delay(time.Duration(5+rng.IntN(60)) * time.Millisecond))
+			time.Sleep(time.Duration(rng.IntN(3)*rng.IntN(80)) * time.Millisecond)
+			want = append(want, fmt.Sprint(i))
+			called := hudi.InstantAt(time.Now())
+			instant := must(appendAhead(t, log, want[i]))
+			if returned := hudi.InstantAt(time.Now()); instant < called || instant > returned {
+				t.Fatalf("a call from %s to %s committed at %s", called, returned, instant)
+			}
+		}
+		log.Rest()
+		logtest.Expect(t, store, want...)
+	})
+}
+
+func TestASlowStoreWastesNoRequest(t *testing.T) {
+	inBubble(t, func(t *testing.T, store *storetest.Faulty, log *commitlog.Log) {
 		store.SetHook(storetest.Delay(2 * time.Second))
+		must(appendAhead(t, log, "a"))
 		store.TakeTrace()
 		for range 3 {
 			must(appendAhead(t, log, "a"))
@@ -75,7 +95,6 @@ func TestASlowStoreWastesNoHeadStart(t *testing.T) {
 		if trace := store.TakeTrace(); len(trace) != 3*8 {
 			t.Errorf("three appends made the requests %v", trace)
 		}
-		log.Rest()
 	})
 }
 

@@ -47,6 +47,7 @@ func (k kind) owns(instant string) bool {
 type intent struct {
 	kind  kind
 	above string
+	lead  time.Duration // how far in the future its time is to lie
 	// plan returns the requested file, if Hudi gives that any content.
 	plan func(extra map[string]string, nonce hudi.Nonce) ([]byte, error)
 }
@@ -103,7 +104,7 @@ func (l *Log) nextInstant(want intent, tries int) (string, error) {
 	if tries > 0 {
 		jitter = time.Duration(l.random()%(8<<min(tries, 9))) * time.Millisecond
 	}
-	at := l.store.Now()
+	at := l.store.Now().Add(want.lead)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	digits := uint64(1 + want.kind.lastDigit - want.kind.firstDigit)
@@ -119,8 +120,13 @@ func (l *Log) nextInstant(want intent, tries int) (string, error) {
 		digit := want.kind.firstDigit + byte(l.opts.Random()%digits)
 		at = at.Add(time.Duration((int(digit-'0')+10-at.Nanosecond()/1e6%10)%10) * time.Millisecond)
 	}
-	l.lastInstant = hudi.InstantAt(at)
-	return l.lastInstant, nil
+	if l.headStart != nil && l.headStart.tx.time == hudi.InstantAt(at) {
+		at = at.Add(10 * time.Millisecond)
+	}
+	if want.lead == 0 {
+		l.lastInstant = hudi.InstantAt(at)
+	}
+	return hudi.InstantAt(at), nil
 }
 
 // secure is steps 1 and 2: write the requested file, then read the floor. A designated writer raises

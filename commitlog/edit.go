@@ -73,7 +73,6 @@ func (l *Log) Edit(ctx context.Context, opts EditOptions) (*Tx, error) {
 	if err := l.Prepare(ctx); err != nil {
 		return nil, err
 	}
-	l.dismissHeadStart()
 	k, operation := opts.Operation.inHudi()
 	want := intent{kind: k}
 	if k == overwriteKind {

@@ -98,10 +98,10 @@ type Log struct {
 
 	mu           sync.Mutex // never held across a request
 	head         *Head      // the newest seen
-	lastInstant  string     // the highest that this Log has tried
+	lastInstant  string     // the highest that this Log has tried, but for unused head starts
 	crowdedUntil time.Time  // until when instants are secured before use
 	own          Activity
-	streak       streak
+	lastAppend   lastAppend
 	headStart    *headStart // the latest
 	givenUp      []string
 	partitions   map[string]bool // known to have their metadata file

@@ -34,7 +34,7 @@ type Tx struct {
 	schema *arrow.Schema
 	edit   *edit        // nil for an append
 	early  *earlyUpload // of a transaction that was begun ahead
-	leads  bool         // another append is likely to follow
+	pace   *pace        // of an append that may begin the next
 
 	secured    chan struct{} // closed when securedErr and attempt.head are set
 	securedErr error
@@ -54,20 +54,10 @@ func (l *Log) Begin(ctx context.Context, opts TxOptions) (*Tx, error) {
 	if err := l.Prepare(ctx); err != nil {
 		return nil, err
 	}
-	if !opts.Overlap || !opts.Ahead {
-		l.dismissHeadStart()
-		return l.beginAppend(ctx, opts)
+	if opts.Overlap && opts.Ahead {
+		return l.beginPaced(ctx, opts)
 	}
-	leads := l.inStreak()
-	tx := l.takeHeadStart(ctx)
-	if tx == nil {
-		var err error
-		if tx, err = l.beginAppend(ctx, opts); err != nil {
-			return nil, err
-		}
-	}
-	tx.leads = leads
-	return tx, nil
+	return l.beginAppend(ctx, opts)
 }
 
 func (l *Log) beginAppend(ctx context.Context, opts TxOptions) (*Tx, error) {
@@ -165,10 +155,11 @@ func (tx *Tx) Commit(ctx context.Context, change Change) error {
 	if err != nil {
 		return err
 	}
-	now := l.store.Now()
+	if tx.pace != nil {
+		l.endPaced(ctx, tx.pace, change.Files)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.streak = streakOf(change.Files, now)
 	l.own = Activity{l.own.Commits + 1, l.own.Sources + len(change.Sources), max(l.own.Newest, tx.time)}
 	return nil
 }
@@ -183,10 +174,8 @@ func (tx *Tx) commit(ctx context.Context, change Change, metadata *hudi.CommitMe
 		_ = tx.abort(ctx) // or the services will
 		return err
 	}
-	if tx.leads {
-		ended := make(chan struct{})
-		defer close(ended)
-		tx.log.beginAhead(ctx, change.Files, ended)
+	if tx.pace != nil {
+		tx.log.beginAhead(ctx, tx.pace, change.Files)
 	}
 	format := formatVersion
 	if tx.landing != nil {
@@ -237,9 +226,9 @@ func (tx *Tx) describe(ctx context.Context, change Change, metadata *hudi.Commit
 		delete(tx.attached, kind)
 		tickets = append(tickets, ticket)
 	}
-	// If its bytes fail, a lone ticket leaves nothing that was revealed and must be taken back.
-	if len(tickets) != 1 || !holds(tx.head.schema, change.Schema) {
-		if err := tx.awaitLanding(); err != nil {
+	// Only the plainest commit is decided ahead of its bytes: should they fail, it leaves no file or column behind.
+	if len(tickets) != 1 || len(tx.won) > 0 || !holds(tx.head.schema, change.Schema) {
+		if err := tx.land(ctx); err != nil {
 			return nil, err
 		}
 	}

@@ -117,6 +117,17 @@ func (tx *Tx) closeEarly() {
 	}
 }
 
+// land is awaitLanding before the decision, while the upload can still be cancelled.
+func (tx *Tx) land(ctx context.Context) error {
+	if tx.landing == nil {
+		return nil
+	}
+	defer context.AfterFunc(ctx, tx.early.cancel)()
+	err := tx.awaitLanding()
+	tx.landing = nil
+	return err
+}
+
 // awaitLanding returns once the bytes of every ticket that was given out are in the store, or have failed.
 func (a *attempt) awaitLanding() error {
 	if a.landing == nil {

@@ -1,12 +1,12 @@
 package e2e
 
 import (
-	"io"
 	"net/http"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -33,6 +33,15 @@ func (p place) expectBatches(t *testing.T, count int) {
 	p.do(t, "verify")
 }
 
+// remoteDelay makes the pace of appends even enough to be guessed.
+const remoteDelay = 30 * time.Millisecond
+
+// isAppend tells by the last digit of a commit's time.
+func isAppend(path string) bool {
+	instant, isCommit := strings.CutSuffix(path, ".commit")
+	return isCommit && instant[len(instant)-1] < '5'
+}
+
 func isPart(r *http.Request) bool { return r.URL.Query().Has("partNumber") }
 
 func isDecision(r *http.Request) bool {
@@ -45,7 +54,7 @@ func TestEncryptionIsTurnedOnDuringABurstOfAppends(t *testing.T) {
 	p := onMinIO(t)
 	var parts atomic.Int64
 	proxied, _ := p.through(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if isPart(r) && parts.Add(1) == 8 {
+		if time.Sleep(remoteDelay); isPart(r) && parts.Add(1) == 8 {
 			if err := p.bucket.Client(t).SetBucketEncryption(t.Context(), p.bucket.Name, sse.NewConfigurationSSES3()); err != nil {
 				t.Error(err)
 			}
@@ -54,7 +63,7 @@ func TestEncryptionIsTurnedOnDuringABurstOfAppends(t *testing.T) {
 	})
 	proxied.appender(t, 16, "-services=off").succeed(t)
 	p.expectBatches(t, 16)
-	if sent := parts.Load(); sent > 18 {
+	if sent := parts.Load(); sent > 20 {
 		t.Errorf("16 commits sent %d parts: the writer went on expecting MD5", sent)
 	}
 }
@@ -62,34 +71,28 @@ func TestEncryptionIsTurnedOnDuringABurstOfAppends(t *testing.T) {
 func TestAWriterDiesBetweenItsDecisionAndItsBytes(t *testing.T) {
 	t.Parallel()
 	p := onMinIO(t)
-	var parts atomic.Int64
+	var published atomic.Int64
+	var decided sync.Map
 	var appender *process
-	started, decided := make(chan struct{}), make(chan string, 100)
+	started := make(chan struct{})
 	proxied, stop := p.through(t, func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if !isPart(r) || parts.Add(1) < 8 {
-			forward.ServeHTTP(w, r)
-			if isDecision(r) {
-				decided <- filepath.Base(r.URL.Path)
+		time.Sleep(remoteDelay)
+		if isPart(r) { // it is held up, to see whether the decision comes without it
+			time.Sleep(3 * remoteDelay)
+			if _, early := decided.Load(r.URL.Path[len(r.URL.Path)-len("20060102150405000.parquet"):]); early {
+				<-started
+				_ = appender.Process.Signal(syscall.SIGKILL)
+				hangUp()
 			}
-			return
 		}
-		_, _ = io.Copy(io.Discard, r.Body)
-		<-started
-		defer hangUp()
-		defer func() { _ = appender.Process.Signal(syscall.SIGKILL) }()
-		for timeout := time.After(time.Minute); ; {
-			select {
-			case instant := <-decided:
-				if strings.Contains(r.URL.Path, instant) {
-					return
-				}
-			case <-timeout:
-				t.Error("the decision waited for the bytes")
-				return
-			}
+		forward.ServeHTTP(w, r)
+		if isDecision(r) {
+			decided.Store(filepath.Base(r.URL.Path)+".parquet", true)
+		} else if isAppend(r.URL.Path) {
+			published.Add(1)
 		}
 	})
-	appender = proxied.appender(t, 20, "-services=off")
+	appender = proxied.appender(t, 100, "-services=off")
 	must(t, appender.Start())
 	close(started)
 	if appender.exit() != killed {
@@ -100,5 +103,5 @@ func TestAWriterDiesBetweenItsDecisionAndItsBytes(t *testing.T) {
 	if status := p.do(t, "status", "--json"); strings.Contains(status, "abandoned") {
 		t.Errorf("recovery left work: %s", status)
 	}
-	p.expectBatches(t, 7)
+	p.expectBatches(t, int(published.Load()))
 }

@@ -119,11 +119,11 @@ func TestCrowdOnANewTable(t *testing.T) {
 	// Writers that start in the same millisecond race for an instant, and the losers ask again.
 	// A loser may have begun its upload meanwhile: a start, a part and an abort.
 	const perLostRace = 4
-	// A writer's last commit begins one that never comes: three requests, and three to withdraw it.
+	// A commit that was begun ahead, for a call that came late or never, costs three requests, and three to withdraw it.
 	const perWithdrawal = 6
-	withdrawn := min(steady["DELETE .hoodie/*.commit.requested"], writers)
+	withdrawn := steady["DELETE .hoodie/*.commit.requested"]
 	lostRaces := steady["PUT .hoodie/*.commit.requested"] - later - withdrawn
-	if total > budget*later+perLostRace*lostRaces+perWithdrawal*withdrawn || lostRaces < 0 || lostRaces > later/4 {
+	if total > budget*later+perLostRace*lostRaces+perWithdrawal*withdrawn || lostRaces < 0 || lostRaces > later/4 || withdrawn > later/10 {
 		t.Errorf("%d commits took %d requests, %d of them lost races; the budget is %d each", later, total, lostRaces, budget)
 	}
 	// A lock would be an object that writers share; all they may write is named after their own instant.

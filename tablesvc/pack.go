@@ -37,7 +37,7 @@ func (r *round) pack(ctx context.Context) error {
 				uncounted++
 			}
 		}
-		if !r.thorough && uncounted >= every && len(commits) > maxCommitsTraced { // more would change nothing
+		if !r.thorough && uncounted >= every && len(commits) > maxCommitsTraced && instant.Time <= head.Settled { // more would change nothing
 			r.notes.Counted = max(r.notes.Counted, head.Settled)
 			break
 		}

@@ -79,12 +79,15 @@ func (r *round) runSteps(ctx context.Context) error {
 	if r.thorough { // which also settles the instants that it adds
 		return inTurn(ctx, settle, pack, publish, clean, settle, sweep, archive, retire, drop)
 	}
+	if r.log.Settings().Publishing.Ever { // which needs commits before they are archived, and frees files
+		return inTurn(ctx, settle, sweep, pack, publish, clean, archive, retire, drop)
+	}
 	// What is old does not depend on what is new, and a busy table cannot wait for one and then the other.
 	settleErr := inTurn(ctx, settle)
 	oldErr := make(chan error, 1)
 	go func() { oldErr <- inTurn(ctx, sweep, clean, archive, retire, drop) }()
-	err := errors.Join(settleErr, inTurn(ctx, pack, publish), <-oldErr)
-	if r.report.ClusteredFiles+r.report.WidenedFiles > 0 && r.notes.Uncleaned.IsZero() {
+	err := errors.Join(settleErr, inTurn(ctx, pack), <-oldErr)
+	if r.report.ClusteredFiles > 0 && r.notes.Uncleaned.IsZero() {
 		r.notes.Uncleaned = r.now()
 	}
 	return err

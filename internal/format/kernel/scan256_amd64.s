@@ -54,12 +54,34 @@ more:             \
 	FIVE_OFFSETS; \
 	JNZ more
 
+// Writes eight offsets for a byte of BX, and keeps as many as that has bits. Y10 is the offset of its first.
+#define EIGHT_OFFSETS \
+	MOVBLZX   BL, DX;          \
+	VPMOVZXBD (R12)(DX*8), Y2; \
+	VPADDD    Y10, Y2, Y2;     \
+	VMOVDQU   Y2, (DI);        \
+	POPCNTL   DX, DX;          \
+	LEAQ      (DI)(DX*4), DI;  \
+	VPADDD    Y11, Y10, Y10;   \
+	SHRQ      $8, BX
+
+#define START_MANY \
+	LEAQ         ·bitPlaces(SB), R12; \
+	VMOVD        R8, X2;              \
+	VPBROADCASTD X2, Y10;             \
+	MOVL         $8, AX;              \
+	VMOVD        AX, X2;              \
+	VPBROADCASTD X2, Y11
+
 #define MANY_OFFSETS \
-	FIVE_OFFSETS; \
-more:             \
-	FIVE_OFFSETS; \
-	FIVE_OFFSETS; \
-	JNZ more
+	EIGHT_OFFSETS; \
+	EIGHT_OFFSETS; \
+	EIGHT_OFFSETS; \
+	EIGHT_OFFSETS; \
+	EIGHT_OFFSETS; \
+	EIGHT_OFFSETS; \
+	EIGHT_OFFSETS; \
+	EIGHT_OFFSETS
 
 // func surveyCSVAVX2(data *byte, from, to int, delimiter, newline byte, s *Survey)
 TEXT ·surveyCSVAVX2(SB), NOSPLIT, $0-40

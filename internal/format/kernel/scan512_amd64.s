@@ -24,6 +24,7 @@
 	KMOVQ    K1, found
 
 // The places of the separators are packed together, and widened sixteen at a time.
+#define START_MANY
 #define MANY_OFFSETS \
 	KMOVQ         BX, K1;            \
 	VMOVDQU64     places<>(SB), Z2;  \

@@ -1,11 +1,26 @@
 package kernel
 
-import "golang.org/x/sys/cpu"
+import (
+	"math/bits"
+
+	"golang.org/x/sys/cpu"
+)
 
 var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT &&
 	cpu.X86.HasPCLMULQDQ && cpu.X86.HasAES && cpu.X86.HasFMA
 
 var useAVX512 = useAVX2 && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VBMI2
+
+// bitPlaces lists the set bits of each byte, for the assembly.
+var bitPlaces [256][8]byte
+
+func init() {
+	for b := range bitPlaces {
+		for i, left := 0, uint8(b); left != 0; i, left = i+1, left&(left-1) {
+			bitPlaces[b][i] = byte(bits.TrailingZeros8(left))
+		}
+	}
+}
 
 //go:noescape
 func surveyCSVAVX2(data *byte, from, to int, delimiter, newline byte, s *Survey)
