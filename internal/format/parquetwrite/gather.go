@@ -117,8 +117,9 @@ func joinFixed[T any](out []T, l *leaf, index int, pieces []Piece) {
 }
 
 func (s *scratch) joinText(l *leaf, index int, pieces []Piece, slots int) values {
-	text, offsets := s.joined.data[:0], sized(s.joined.offsets, slots+1)
-	offsets[0] = 0
+	// The room before the text takes its encoded lengths, so that it is copied only once.
+	text, offsets := sized(s.joined.data, 3*slots+256), sized(s.joined.offsets, slots+1)
+	offsets[0] = int32(len(text))
 	ends := offsets[1:]
 	for _, p := range pieces {
 		c, from, to := p.slots(index)

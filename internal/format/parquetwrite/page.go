@@ -157,25 +157,31 @@ func (s *scratch) encodeValues(l *leaf, v values, bounds *bounds) (encoding form
 		encoding = format.DeltaByteArray
 		s.encoded, err = deltaPrefixes.EncodeByteArray(s.encoded, v.data, batch.View[uint32](v.offsets))
 	default:
-		encoding, err = format.DeltaByteArray, s.encodeText(v)
+		body, err = s.encodeText(v)
+		return format.DeltaByteArray, body, err
 	}
 	return encoding, s.encoded, err
 }
 
 // encodeText writes DELTA_BYTE_ARRAY without looking for shared prefixes, which the codec finds anyway.
 // DELTA_LENGTH_BYTE_ARRAY is the same but for those zeros, and must never be used: Spark 3.5 silently misreads it.
-func (s *scratch) encodeText(v values) (err error) {
+func (s *scratch) encodeText(v values) (_ []byte, err error) {
 	lengths := sized(s.integers, len(v.offsets)-1)
 	clear(lengths)
 	if s.encoded, err = deltaIntegers.EncodeInt32(s.encoded, lengths); err != nil {
-		return err
+		return nil, err
 	}
 	for i, end := range v.offsets[1:] {
 		lengths[i] = end - v.offsets[i]
 	}
 	s.spare, err = deltaIntegers.EncodeInt32(s.spare, lengths)
-	s.integers, s.encoded = lengths, append(append(s.encoded, s.spare...), v.bytes()...)
-	return err
+	s.integers, s.encoded = lengths, append(s.encoded, s.spare...)
+	if start := int(v.offsets[0]) - len(s.encoded); start >= 0 && len(s.joined.data) > 0 && &v.data[0] == &s.joined.data[0] {
+		copy(v.data[start:], s.encoded)
+		return v.data[start:v.offsets[len(lengths)]], err
+	}
+	s.encoded = append(s.encoded, v.bytes()...)
+	return s.encoded, err
 }
 
 func narrow(out []int32, numbers []int64) {

@@ -7,6 +7,8 @@ const (
 	// The pages of all columns take from minPageBytes to maxPageBytes before encoding, by their number.
 	minPageBytes, maxPageBytes = 2 << 20, 8 << 20
 	pageBytesPerColumn         = 16 << 10
+	// readerRows is how many rows DuckDB reads at once. It keeps them as dictionary codes only if they lie in one page.
+	readerRows = 2048
 )
 
 // Piece is a range of Rows. It does not hold them.
@@ -57,14 +59,19 @@ func (q *queue) release() {
 	*q = queue{}
 }
 
-// cut removes the rows of one page, at least one.
-func (q *queue) cut(pageBytes int64) (page queue) {
-	maxRows, maxBytes := pageSlack*pageRows, 2*pageBytes
-	if q.rows <= maxRows && q.bytes <= maxBytes {
+// cut removes the rows of one page, at least one, to follow so many in its row group.
+// If they do not fill a page it takes all.
+func (q *queue) cut(pageBytes int64, earlierRows int) (page queue) {
+	maxRows, maxBytes := q.rows, 2*pageBytes
+	if q.rows >= pageRows {
+		maxRows = min(maxRows, pageSlack*pageRows)
+		maxRows -= (earlierRows + maxRows) % readerRows
+	}
+	if q.rows == maxRows && q.bytes <= maxBytes {
 		page, *q = *q, queue{}
 		return page
 	}
-	for len(q.pieces) > 0 && !page.fills(pageBytes) {
+	for page.rows < maxRows && page.bytes < pageBytes {
 		head := q.pieces[0]
 		rows := min(head.len(), maxRows-page.rows)
 		if bytes := head.bytes(); page.bytes+bytes > maxBytes {
@@ -74,10 +81,11 @@ func (q *queue) cut(pageBytes int64) (page queue) {
 		taken.to, left.from = head.from+int32(rows), head.from+int32(rows)
 		page.add(taken)
 		q.rows, q.bytes = q.rows-rows, q.bytes-head.bytes()+left.bytes()
-		if q.pieces[0] = left; left.len() == 0 {
-			head.rows.Release()
-			q.pieces = q.pieces[1:]
+		if q.pieces[0] = left; left.len() > 0 {
+			break
 		}
+		head.rows.Release()
+		q.pieces = q.pieces[1:]
 	}
 	return page
 }

@@ -134,7 +134,7 @@ func (s *Stream) startPages(last bool) {
 	if s.group == nil {
 		s.group = e.newGroup()
 	}
-	g, rows := s.group, s.waiting.cut(s.pageBytes)
+	g, rows := s.group, s.waiting.cut(s.pageBytes, s.group.rows)
 	e.workers <- struct{}{}
 	work := getScratch()
 	pages := make([]*page, len(g.given))
