@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
 	"ingest/commitlog/hudi"
 	"ingest/internal/storage"
 )
@@ -72,9 +74,12 @@ func (s *Snapshot) versionsOf(groups map[fileGroup]bool) (paths []string) {
 	return paths
 }
 
-// smallGroupBytes is the size up to which a rewrite's time goes into waiting for the store, and
-// its memory does not matter.
-const smallGroupBytes = 2 << 20
+const (
+	// smallGroupBytes is the size up to which a rewrite's time goes into waiting for the store.
+	smallGroupBytes = 2 << 20
+	// smallFilesAtOnce bounds the memory of such rewrites together.
+	smallFilesAtOnce = 96
+)
 
 // rewriteAll rewrites large groups one by one, and small ones together.
 func (tx *Tx) rewriteAll(ctx context.Context, groups [][]DataFile, rewrite Rewrite) ([]DataFile, error) {
@@ -100,7 +105,15 @@ func (tx *Tx) rewriteAll(ctx context.Context, groups [][]DataFile, rewrite Rewri
 			return nil, err
 		}
 	}
-	err := tx.log.fanOut(len(small), func(i int) error { return one(small[i]) })
+	room := semaphore.NewWeighted(smallFilesAtOnce)
+	err := tx.log.fanOut(len(small), func(i int) error {
+		files := int64(min(len(groups[small[i]]), smallFilesAtOnce))
+		if err := room.Acquire(ctx, files); err != nil {
+			return err
+		}
+		defer room.Release(files)
+		return one(small[i])
+	})
 	return slices.Concat(written...), err
 }
 

@@ -158,7 +158,7 @@ func (id *Identifier) textColumn(entries []string, indices *memory.Buffer) arrow
 	builder.AppendValues(entries, nil)
 	values := builder.NewArray()
 	defer values.Release()
-	kind := &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: arrow.BinaryTypes.String}
+	kind := batch.IndexedType(arrow.BinaryTypes.String)
 	data := array.NewData(kind, indices.Len()/4, []*memory.Buffer{nil, indices}, nil, 0, 0)
 	defer data.Release()
 	data.SetDictionary(values.Data())

@@ -82,6 +82,26 @@ func PlainRecord(budget *Budget, record arrow.Record) arrow.Record {
 	return NewRecord(record.Schema(), columns, int(record.NumRows()))
 }
 
+// indexedTypes are shared, as Arrow compares two that are not the same pointer by reflection.
+var indexedTypes = func() map[arrow.DataType]*arrow.DictionaryType {
+	types := map[arrow.DataType]*arrow.DictionaryType{}
+	for _, t := range []arrow.DataType{
+		arrow.BinaryTypes.String, arrow.BinaryTypes.Binary, arrow.PrimitiveTypes.Int32, arrow.PrimitiveTypes.Int64,
+		arrow.PrimitiveTypes.Float32, arrow.PrimitiveTypes.Float64, arrow.PrimitiveTypes.Date32, arrow.FixedWidthTypes.Date32,
+	} {
+		types[t] = &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: t}
+	}
+	return types
+}()
+
+// IndexedType returns the type of a dictionary array with 32-bit indices.
+func IndexedType(values arrow.DataType) *arrow.DictionaryType {
+	if shared := indexedTypes[values]; shared != nil {
+		return shared
+	}
+	return &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: values}
+}
+
 // NewRecord builds a record with the names of schema and the types of columns, which may be
 // dictionary arrays. It takes over the caller's hold on each column.
 func NewRecord(schema *arrow.Schema, columns []arrow.Array, rows int) arrow.Record {

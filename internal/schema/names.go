@@ -132,7 +132,10 @@ func DisplayNames(fields []arrow.Field) []string {
 func Match(target []arrow.Field, names []string) []int {
 	m := matcher{target: target, found: make([]int, len(names)), taken: make([]bool, len(target)), left: len(names)}
 	for i := range m.found {
-		m.found[i] = -1
+		// The usual case, names in the order of the fields, needs no map.
+		if m.found[i] = -1; m.left == len(names)-i && i < len(target) && OriginalName(target[i]) == names[i] {
+			m.found[i], m.taken[i], m.left = i, true, m.left-1
+		}
 	}
 	m.pair(OriginalName, func(i int) string { return names[i] }, true)
 	m.pair(func(f arrow.Field) string { return f.Name }, func(i int) string { return names[i] }, true)

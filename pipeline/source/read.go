@@ -15,8 +15,12 @@ import (
 	"ingest/pipeline"
 )
 
-// opensAhead files are opened while earlier ones are read, which hides the cost of small files.
-const opensAhead = 8
+const (
+	// opensAhead files are opened while earlier ones are read, which hides the cost of small files.
+	opensAhead = 8
+	// Of a group of more than twice askAhead files, so many are left when the next group is asked for.
+	askAhead = 200
+)
 
 // Reading is one pass over some files, as a step of a pipeline.
 type Reading struct {
@@ -24,8 +28,8 @@ type Reading struct {
 	Schema *arrow.Schema
 	// IgnoreUnknown leaves out the columns that Schema lacks. Otherwise one is an error.
 	IgnoreUnknown bool
-	// Next returns the next files to read, or none at the end. It is called only when the
-	// earlier ones are all under way, so it may claim files for this process.
+	// Next returns the next files to read, or none at the end. It is called only when
+	// nearly all earlier ones are under way, so it may claim files for this process.
 	Next func(context.Context) ([]*File, error)
 	// MayWiden reports whether a value of a file that Schema cannot hold should end the pass
 	// with a *MisfitError. Otherwise it is a bad row.
@@ -57,7 +61,7 @@ func (e *MisfitError) Unwrap() error { return e.Err }
 
 // Plan reads the files in order, each on every core.
 func (r Reading) Plan() *pipeline.Plan {
-	p := &pass{Reading: r}
+	p := &pass{Reading: r, openers: make(chan *fileReader)}
 	return &pipeline.Plan{Schema: r.Schema, Run: p.run, Close: p.close}
 }
 
@@ -66,6 +70,14 @@ type pass struct {
 	Reading
 	waiting []*File
 	opened  []*fileReader // the first is being read
+	askAt   int           // the number of waiting files at which to ask for more
+	asked   chan nextFiles
+	openers chan *fileReader
+}
+
+type nextFiles struct {
+	files []*File
+	err   error
 }
 
 // fileReader is closed by the last of its holders: the pass, and each chunk.
@@ -141,25 +153,47 @@ func (p *pass) nextChunk(ctx context.Context) (*fileReader, format.Chunk, error)
 }
 
 // openAhead leaves at least one file in p.opened, or returns io.EOF.
-func (p *pass) openAhead(ctx context.Context) (err error) {
-	if len(p.opened)+len(p.waiting) == 0 {
-		if p.waiting, err = p.Next(ctx); err != nil {
-			return err
+func (p *pass) openAhead(ctx context.Context) error {
+	if p.asked == nil && (len(p.opened)+len(p.waiting) == 0 || len(p.waiting) < p.askAt) {
+		asked := make(chan nextFiles, 1)
+		ask := func() {
+			files, err := p.Next(ctx)
+			asked <- nextFiles{files, err}
 		}
-		if len(p.waiting) == 0 {
-			return io.EOF
+		if p.asked, p.askAt = asked, 0; len(p.waiting) > 0 {
+			go ask()
+		} else {
+			ask()
+		}
+	}
+	if len(p.opened)+len(p.waiting) == 0 {
+		next := <-p.asked
+		if p.asked = nil; next.err != nil || len(next.files) == 0 {
+			return cmp.Or(next.err, io.EOF)
+		}
+		if p.waiting = next.files; len(p.waiting) > 2*askAhead {
+			p.askAt = askAhead
 		}
 	}
 	for ; len(p.waiting) > 0 && len(p.opened) < opensAhead; p.waiting = p.waiting[1:] {
 		next := &fileReader{file: p.waiting[0], ready: make(chan struct{})}
 		next.holders.Store(1)
 		p.opened = append(p.opened, next)
-		go func() {
-			defer close(next.ready)
-			next.err = p.open(ctx, next)
-		}()
+		select {
+		case p.openers <- next:
+		default:
+			go p.opener(ctx, next)
+		}
 	}
 	return nil
+}
+
+// opener stays for later files, as growing a new goroutine's stack costs as much as opening one.
+func (p *pass) opener(ctx context.Context, f *fileReader) {
+	for more := true; more; f, more = <-p.openers {
+		f.err = p.open(ctx, f)
+		close(f.ready)
+	}
 }
 
 func (p *pass) open(ctx context.Context, f *fileReader) (err error) {
@@ -233,6 +267,10 @@ func isMisfit(err error, file *File) bool {
 }
 
 func (p *pass) close() (err error) {
+	close(p.openers)
+	if p.asked != nil {
+		<-p.asked
+	}
 	for _, f := range p.opened {
 		<-f.ready
 		f.failed.Store(true)

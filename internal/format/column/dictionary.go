@@ -3,10 +3,10 @@ package column
 import (
 	"slices"
 
-	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
 	"github.com/apache/arrow/go/v17/arrow/memory"
 
+	"ingest/internal/batch"
 	"ingest/internal/format/kernel"
 )
 
@@ -142,7 +142,7 @@ func (l *leaf) takeIndices() *array.Data {
 		d.shared = array.NewData(l.dataType, d.entries.n, buffers, nil, 0, 0)
 	}
 	if l.indexedType == nil {
-		l.indexedType = &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: l.dataType}
+		l.indexedType = batch.IndexedType(l.dataType)
 	}
 	data := l.indices.take(l.indexedType, l.nulls)
 	data.SetDictionary(d.shared)

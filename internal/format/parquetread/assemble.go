@@ -229,7 +229,7 @@ func (c *cursor) dictionaryArray(r *run, s *slots) (_ arrow.ArrayData, err error
 	if err := place(&indices, s); err != nil {
 		return nil, err
 	}
-	data := s.newData(&arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: d.array.DataType()}, nil, indices.data.finish())
+	data := s.newData(batch.IndexedType(d.array.DataType()), nil, indices.data.finish())
 	data.SetDictionary(d.array)
 	return data, nil
 }

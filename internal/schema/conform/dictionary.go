@@ -51,6 +51,10 @@ func (c *Converter) convertDictionary(column *array.Dictionary) (arrow.Array, []
 	if _, nested := source.ValueType.(arrow.NestedType); nested || kindOf(source.ValueType) == otherKind || kindOf(c.to) == booleanKind {
 		return c.convert(column, c.to)
 	}
+	if entries := column.Data().Dictionary(); source.ValueType == c.to && !c.Untrusted && entries.Len() > 0 && entries.NullN() == 0 {
+		column.Retain()
+		return column, nil
+	}
 	converted := c.convertEntries(column)
 	entries := converted.entries
 	if entries == nil {

@@ -23,7 +23,7 @@ func (r *rules) fitsAsIs(column arrow.Array, to arrow.DataType) bool {
 	if _, nested := to.(arrow.NestedType); nested {
 		return column.DataType() == to && !r.Untrusted // an equal type may still carry other names in its metadata
 	}
-	if !arrow.TypeEqual(column.DataType(), to) {
+	if column.DataType() != to && !arrow.TypeEqual(column.DataType(), to) {
 		return false
 	}
 	if !r.Untrusted || column.Len() == 0 {
