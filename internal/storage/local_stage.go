@@ -16,7 +16,7 @@ const (
 	// writeBackBytes is how much is written between two requests to start write-back.
 	writeBackBytes = 4 << 20
 	// syncBytes is how much is written between two fsyncs in the background, which empty the disk's own cache.
-	syncBytes = 16 << 20
+	syncBytes = 4 << 20
 )
 
 // heldUploads bounds the staged files that stay open. The others are opened for each write.
@@ -159,7 +159,7 @@ func (u *localUpload) append(file *os.File, p []byte) error {
 	}
 	syncing := make(chan error, 1)
 	u.syncing, u.synced = syncing, u.size
-	go func() { syncing <- file.Sync() }()
+	go func() { syncing <- syncBesideWork(file) }()
 	return nil
 }
 
@@ -171,7 +171,7 @@ func (u *localUpload) Finish() (Ticket, error) {
 		if err := u.append(file, nil); err != nil {
 			return err
 		}
-		return file.Sync()
+		return syncBesideWork(file)
 	})
 	if err = errors.Join(err, u.release()); err == nil {
 		err = u.store.folders.sync(filepath.Dir(u.path))

@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux || !(amd64 || arm64)
 
 package storage
 
@@ -6,3 +6,5 @@ import "os"
 
 // startWriteBack has no counterpart here: the final fsync does all the work.
 func startWriteBack(*os.File, int64, int64) {}
+
+func syncBesideWork(file *os.File) error { return file.Sync() }
