@@ -7,7 +7,10 @@ import (
 	"time"
 )
 
-const heapCheckInterval = 100 * time.Millisecond
+const (
+	heapCheckInterval = 100 * time.Millisecond
+	mostHugeBytes     = 160 << 20
+)
 
 // limitHeap holds the process to the given memory. Left alone, the collector lets the heap grow to
 // twice what is in use.
@@ -16,6 +19,7 @@ func limitHeap(memory int64) {
 		return
 	}
 	debug.SetMemoryLimit(heapLimit(memory, 0))
+	go useHugePages(min(memory/8*5, mostHugeBytes))
 	go func() {
 		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 		for range time.Tick(heapCheckInterval) {

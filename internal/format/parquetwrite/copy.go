@@ -161,8 +161,14 @@ func markUsed(used []byte, indices []int32, defs []byte) {
 	if bytes.IndexByte(used, 0) < 0 {
 		return
 	}
+	if defs == nil {
+		for _, entry := range indices {
+			used[entry] = 1
+		}
+		return
+	}
 	for slot, entry := range indices {
-		if defs == nil || defs[slot] != 0 {
+		if defs[slot] != 0 {
 			used[entry] = 1
 		}
 	}

@@ -22,8 +22,6 @@ const (
 	compressionRest  = 15
 	// telltalePage is the size from which a page says something about the next.
 	telltalePage = 1024
-	// narrowLimit keeps the difference of two differences within 32 bits.
-	narrowLimit = 1 << 29
 )
 
 // page is a version 2 data page, or a dictionary page.
@@ -96,7 +94,7 @@ func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err er
 		if l.filtered {
 			p.hashes = hashAll(e.budget, v)
 		}
-		p.encoding, body, err = s.encodeValues(l, v, &p.bounds)
+		p.encoding, body, err = s.encodeValues(l, v)
 	}
 	if err != nil {
 		return fmt.Errorf("encode column %q: %w", l.name(), err)
@@ -138,19 +136,13 @@ func hasRuns(codes []int32) bool {
 	return found > 1
 }
 
-func (s *scratch) encodeValues(l *leaf, v values, bounds *bounds) (encoding format.Encoding, body []byte, err error) {
+func (s *scratch) encodeValues(l *leaf, v values) (encoding format.Encoding, body []byte, err error) {
 	switch {
 	case l.physical == format.Int32:
 		encoding = format.DeltaBinaryPacked
 		s.encoded, err = deltaIntegers.EncodeInt32(s.encoded, batch.View[int32](v.data))
-	case l.physical == format.Int64 && int64(bounds.min.low) > -narrowLimit && int64(bounds.max.low) < narrowLimit:
-		// The bytes are the same, and only this encoder packs bits with vectors.
-		encoding, s.integers = format.DeltaBinaryPacked, sized(s.integers, len(v.data)/8)
-		narrow(s.integers, batch.View[int64](v.data))
-		s.encoded, err = deltaIntegers.EncodeInt32(s.encoded, s.integers)
 	case l.physical == format.Int64:
-		encoding = format.DeltaBinaryPacked
-		s.encoded, err = deltaIntegers.EncodeInt64(s.encoded, batch.View[int64](v.data))
+		encoding, s.encoded = format.DeltaBinaryPacked, appendDeltas(s.encoded[:0], batch.View[int64](v.data))
 	case l.physical != format.ByteArray:
 		return format.Plain, s.encodePlain(l, v), nil
 	case l.sequential:
@@ -182,13 +174,6 @@ func (s *scratch) encodeText(v values) (_ []byte, err error) {
 	}
 	s.encoded = append(s.encoded, v.bytes()...)
 	return s.encoded, err
-}
-
-func narrow(out []int32, numbers []int64) {
-	out = out[:len(numbers)]
-	for i, n := range numbers {
-		out[i] = int32(n)
-	}
 }
 
 func (s *scratch) encodePlain(l *leaf, v values) []byte {
