@@ -227,12 +227,12 @@ func TestDictionaryIsUsedWhileItPays(t *testing.T) {
 		value func(row int) int64
 		want  string
 	}{
-		"few":                  {func(int) int64 { return random.Int64N(50) << 30 }, "[RLE_DICTIONARY]"},
-		"many, and wide":       {func(int) int64 { return random.Int64N(9000) * 0x1234567890abc }, "[RLE_DICTIONARY]"},
-		"many, and near":       {func(int) int64 { return random.Int64N(9000) }, "[RLE_DICTIONARY DELTA_BINARY_PACKED]"},
-		"narrow, at the limit": {func(row int) int64 { return int64(row%2*2-1) * ((1 << 29) - 1 - int64(row/2)) }, "[DELTA_BINARY_PACKED]"},
-		"unique":               {func(int) int64 { return random.Int64() }, "[DELTA_BINARY_PACKED]"},
-		"few, then many":       {func(row int) int64 { return int64(max(row, rows/2)) }, "[RLE_DICTIONARY DELTA_BINARY_PACKED]"},
+		"few":              {func(int) int64 { return random.Int64N(50) << 30 }, "[RLE_DICTIONARY]"},
+		"many, and wide":   {func(int) int64 { return random.Int64N(9000) * 0x1234567890abc }, "[RLE_DICTIONARY]"},
+		"many, and near":   {func(int) int64 { return random.Int64N(9000) }, "[RLE_DICTIONARY DELTA_BINARY_PACKED]"},
+		"steps of 31 bits": {func(row int) int64 { return int64(row%2*2-1) * ((1 << 29) - 1 - int64(row/2)) }, "[DELTA_BINARY_PACKED]"},
+		"unique":           {func(int) int64 { return random.Int64() }, "[DELTA_BINARY_PACKED]"},
+		"few, then many":   {func(row int) int64 { return int64(max(row, rows/2)) }, "[RLE_DICTIONARY DELTA_BINARY_PACKED]"},
 	} {
 		var pages []arrow.Array
 		want := model{make([][]slot, 1)}
