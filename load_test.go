@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"ingest"
 )
@@ -141,4 +142,35 @@ func TestInterruptedLoadAddsNothing(t *testing.T) {
 			t.Errorf("%s: left %v pending", name, status.Writers)
 		}
 	}
+}
+
+// The claim of the last files runs in the background, and the new column ends the attempt before its answer is used.
+func TestAFileThatChangesDuringALoadOfManyIsReportedAfterAReplay(t *testing.T) {
+	l := newLake(t)
+	l.create("t", ingest.Definition{Schema: "n bigint"})
+	for i := range 700 {
+		l.file(fmt.Sprintf("in/%03d.csv", i), "n\n1\n")
+	}
+	l.file("in/580.csv", "n,extra\n1,x\n")
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	var rival sync.Once
+	_, err := ingest.Load(ctx, []string{l.path("in")}, l.path("t"), ingest.LoadOptions{
+		Write: ingest.WriteOptions{Evolve: true},
+		Run: ingest.RunOptions{Progress: func(p ingest.Progress) {
+			if p.Rows == 0 {
+				return
+			}
+			rival.Do(func() {
+				if _, err := ingest.Load(ctx, []string{l.file("in/650.csv", "n\n22\n")}, l.path("t"), ingest.LoadOptions{}); err != nil {
+					t.Error(err)
+				}
+			})
+			if p.Rows == 450 {
+				time.Sleep(time.Second)
+			}
+		}},
+	})
+	l.wantError(err, "650.csv has changed")
+	l.wantRows("t", "22")
 }

@@ -154,6 +154,7 @@ func (w *writing) claim(ctx context.Context, entries []*entry) (busy []*entry, e
 			return nil, tableError{err}
 		}
 	}
+	before := map[*entry]entry{}
 	for i, claim := range claims {
 		switch e := keyed[i]; claim.State {
 		case commitlog.Won:
@@ -161,6 +162,7 @@ func (w *writing) claim(ctx context.Context, entries []*entry) (busy []*entry, e
 		case commitlog.Busy:
 			busy = append(busy, e)
 		case commitlog.Done:
+			before[e] = *e
 			e.loaded, overtaken = claim.Progress, append(overtaken, e)
 		}
 	}
@@ -179,7 +181,14 @@ func (w *writing) claim(ctx context.Context, entries []*entry) (busy []*entry, e
 			w.held[file] = true
 		}
 	}
-	return busy, w.settle(ctx, overtaken, false)
+	err = w.settle(ctx, overtaken, false)
+	// The attempt may end on another error and be repeated, and the next must then meet this one again.
+	for e, was := range before {
+		if err != nil && (e.standing == changed || !errors.Is(err, errChanged)) {
+			e.loaded, e.standing, e.replaces = was.loaded, was.standing, was.replaces
+		}
+	}
+	return busy, err
 }
 
 // takes reports whether the rows of an input belong in this commit.

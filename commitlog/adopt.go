@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/plainjson"
 	"ingest/internal/schema"
 )
 
@@ -30,7 +31,7 @@ func (l *Log) takeOver(ctx context.Context) error {
 	if err := l.guardProperties(ctx); err != nil {
 		return err
 	}
-	if err := l.ensure(ctx, headKey, encode(head)); err != nil {
+	if err := l.ensure(ctx, headKey, plainjson.Encode(head)); err != nil {
 		return err
 	}
 	_, err = l.readHead(ctx)

@@ -77,12 +77,12 @@ func (l *Log) takeHeadStart(now string) *Tx {
 	if !h.taken {
 		return nil
 	}
-	l.lastInstant = max(l.lastInstant, h.tx.time)
 	return h.tx
 }
 
 // endPaced notes a commit, and holds it back until its time has come.
-func (l *Log) endPaced(ctx context.Context, p *pace, files []DataFile) {
+func (tx *Tx) endPaced(ctx context.Context, files []DataFile) {
+	l, p := tx.log, tx.pace
 	now := l.store.Now()
 	early := max(p.due.Sub(now), 0)
 	if early > 0 {
@@ -90,6 +90,7 @@ func (l *Log) endPaced(ctx context.Context, p *pace, files []DataFile) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.lastInstant = max(l.lastInstant, tx.time) // any sooner, it would push other calls' times into the future
 	l.lastAppend = lastAppend{now.Add(early), now.Sub(p.called), onlyPartition(files)}
 }
 

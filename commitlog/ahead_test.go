@@ -84,6 +84,18 @@ func TestAnInstantLiesWithinItsCallWhateverThePace(t *testing.T) {
 	})
 }
 
+func TestAHeadStartPutsNoOtherCommitInTheFuture(t *testing.T) {
+	inBubble(t, func(t *testing.T, store *storetest.Faulty, log *commitlog.Log) {
+		burst(t, store, log)
+		taker := must(log.Begin(t.Context(), commitlog.TxOptions{Overlap: true, Ahead: true}))
+		other := must(log.Begin(t.Context(), commitlog.TxOptions{Overlap: true}))
+		if now := hudi.InstantAt(time.Now().Add(10 * time.Millisecond)); taker.Instant() <= now || other.Instant() > now {
+			t.Errorf("before %s, the taker has %s and the other %s", now, taker.Instant(), other.Instant())
+		}
+		check(t, errors.Join(taker.Abort(t.Context()), other.Abort(t.Context())))
+	})
+}
+
 func TestASlowStoreWastesNoRequest(t *testing.T) {
 	inBubble(t, func(t *testing.T, store *storetest.Faulty, log *commitlog.Log) {
 		store.SetHook(storetest.Delay(2 * time.Second))

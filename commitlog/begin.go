@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/plainjson"
 	"ingest/internal/storage"
 )
 
@@ -87,7 +88,7 @@ func (l *Log) newAttempt(want intent, tries int) (*attempt, error) {
 	if a.time, err = l.nextInstant(want, tries); err != nil {
 		return nil, err
 	}
-	a.requested = encode(a.details)
+	a.requested = plainjson.Encode(a.details)
 	if want.plan != nil {
 		a.requested, err = want.plan(a.extra(), l.nonceBytes())
 	}
@@ -95,7 +96,7 @@ func (l *Log) newAttempt(want intent, tries int) (*attempt, error) {
 }
 
 func (a *attempt) extra() map[string]string {
-	return map[string]string{detailsKey: string(encode(a.details))}
+	return map[string]string{detailsKey: string(plainjson.Encode(a.details))}
 }
 
 // nextInstant picks a time. Writers that collided spread out into the future, and do not wait.

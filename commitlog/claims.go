@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"ingest/internal/plainjson"
 )
 
 // Progress returns how far each key has been loaded, by every commit acknowledged before the call.
@@ -108,9 +110,9 @@ func (tx *Tx) post(ctx context.Context, s *survey, wants []Want, claims []Claim)
 	_ = l.fanOut(len(groups), func(g int) error { // errors are kept by board
 		number := groups[g][0].board()
 		if old := tx.boards[number].version; next[g] != nil && old == "" {
-			next[g].version, errs[g] = l.store.Create(ctx, boardKey(number), encode(next[g]))
+			next[g].version, errs[g] = l.store.Create(ctx, boardKey(number), plainjson.Encode(next[g]))
 		} else if next[g] != nil {
-			next[g].version, errs[g] = l.store.Swap(ctx, boardKey(number), old, encode(next[g]))
+			next[g].version, errs[g] = l.store.Swap(ctx, boardKey(number), old, plainjson.Encode(next[g]))
 		}
 		return nil
 	})

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/plainjson"
 	"ingest/internal/storage"
 )
 
@@ -91,7 +92,7 @@ func (tx *Tx) prevailOver(ctx context.Context, instant string) error {
 // Of two that overlap at least one sees the other, and aborts it or yields.
 func (tx *Tx) checkConflicts(ctx context.Context) error {
 	l := tx.log
-	if err := l.store.Put(ctx, declaredFolder+tx.time, encode(tx.edit.footprint)); err != nil {
+	if err := l.store.Put(ctx, declaredFolder+tx.time, plainjson.Encode(tx.edit.footprint)); err != nil {
 		return err
 	}
 	unseen, _, err := tx.unseen(ctx, tx.edit.snapshot)

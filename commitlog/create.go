@@ -12,6 +12,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/plainjson"
 	"ingest/internal/schema"
 	"ingest/internal/storage"
 )
@@ -67,7 +68,7 @@ func (l *Log) create(ctx context.Context, definition Definition) error {
 		return err
 	}
 	// The head decides the race, and all that follows can be done by anyone, any number of times.
-	if err := l.ensure(ctx, headKey, encode(head)); err != nil {
+	if err := l.ensure(ctx, headKey, plainjson.Encode(head)); err != nil {
 		return err
 	}
 	if head, err = l.readHead(ctx); err != nil {
@@ -151,7 +152,7 @@ func (l *Log) unsafeStore(header string) error {
 func (l *Log) probeCreate(ctx context.Context) error {
 	for range 2 {
 		err := l.persist(ctx, func() error {
-			_, err := l.store.Create(ctx, probeKey, encode(probe{formatVersion, l.Nonce()}))
+			_, err := l.store.Create(ctx, probeKey, plainjson.Encode(probe{formatVersion, l.Nonce()}))
 			return err
 		})
 		if errors.Is(err, storage.ErrExists) {
@@ -171,7 +172,7 @@ func (l *Log) probeSwap(ctx context.Context) error {
 	}
 	for range 2 {
 		err := l.persist(ctx, func() error {
-			_, err := l.store.Swap(ctx, probeKey, info.Version, encode(probe{formatVersion, l.Nonce()}))
+			_, err := l.store.Swap(ctx, probeKey, info.Version, plainjson.Encode(probe{formatVersion, l.Nonce()}))
 			return err
 		})
 		if errors.Is(err, storage.ErrChanged) {

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/plainjson"
 	"ingest/internal/storage"
 )
 
@@ -147,7 +148,7 @@ func (l *Log) updateHead(ctx context.Context, change func(*Head) error) (*Head, 
 		}
 		next.Revision++
 		next.Nonce = l.Nonce()
-		next.version, err = l.store.Swap(ctx, headKey, current.version, encode(&next))
+		next.version, err = l.store.Swap(ctx, headKey, current.version, plainjson.Encode(&next))
 		switch {
 		case err == nil:
 			return &next, l.noteHead(&next)

@@ -98,7 +98,7 @@ type Log struct {
 
 	mu           sync.Mutex // never held across a request
 	head         *Head      // the newest seen
-	lastInstant  string     // the highest that this Log has tried, but for unused head starts
+	lastInstant  string     // the highest that this Log has tried, but for head starts that are not committed
 	crowdedUntil time.Time  // until when instants are secured before use
 	own          Activity
 	lastAppend   lastAppend

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"ingest/internal/plainjson"
 	"ingest/internal/storage"
 )
 
@@ -59,7 +60,7 @@ const foretoldFormat = 2
 const abortPrefix = `{"abort":true`
 
 func (l *Log) abortDecision() ([]byte, error) {
-	return fmt.Appendf(nil, `%s,"format":%d,"by":%s}`, abortPrefix, formatVersion, encode(l.opts.Process)), nil
+	return fmt.Appendf(nil, `%s,"format":%d,"by":%s}`, abortPrefix, formatVersion, plainjson.Encode(l.opts.Process)), nil
 }
 
 func parseOutcome(instant string, data []byte, version storage.Version) (*outcome, error) {

@@ -152,12 +152,3 @@ func decode(key string, data []byte, into any, format *int) error {
 	}
 	return checkFormat(key, *format)
 }
-
-// encode writes a value that holds nothing which JSON could refuse.
-func encode(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return data
-}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/plainjson"
 	"ingest/internal/storage"
 )
 
@@ -99,7 +100,7 @@ func (l *Log) announce(ctx context.Context, head *Head, archived []Instant) erro
 		return err
 	}
 	firstPage := archived[min(len(archived), firstPageInstants)-1].Time
-	return l.store.Put(ctx, retireKey, encode(retirement{formatVersion, head.Archived, firstPage}))
+	return l.store.Put(ctx, retireKey, plainjson.Encode(retirement{formatVersion, head.Archived, firstPage}))
 }
 
 // deleteCompleted deletes what was announced, and returns the instants that are left. A reader hides

@@ -13,6 +13,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/plainjson"
 	"ingest/internal/storage"
 )
 
@@ -156,7 +157,7 @@ func (tx *Tx) Commit(ctx context.Context, change Change) error {
 		return err
 	}
 	if tx.pace != nil {
-		l.endPaced(ctx, tx.pace, change.Files)
+		tx.endPaced(ctx, change.Files)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -182,8 +183,8 @@ func (tx *Tx) commit(ctx context.Context, change Change, metadata *hudi.CommitMe
 		format = foretoldFormat
 	}
 	err = tx.conclude(ctx, func() ([]byte, error) {
-		metadata.Tickets = encode(ticketList{format, tx.log.Nonce(), tickets})
-		return encode(metadata), nil
+		metadata.Tickets = plainjson.Encode(ticketList{format, tx.log.Nonce(), tickets})
+		return plainjson.Encode(metadata), nil
 	})
 	if _, unknown := errors.AsType[*UnknownError](err); err != nil && !unknown {
 		_ = tx.discard(ctx) // or the services will
@@ -265,7 +266,7 @@ func writeStat(file DataFile) hudi.WriteStat {
 	stat := hudi.WriteStat{FileID: file.FileID, Path: file.Path, Partition: file.Partition, PreviousCommit: noCommit,
 		Rows: file.Rows, Inserts: file.Rows, BytesWritten: file.Bytes, FileBytes: file.Bytes}
 	if len(file.Columns) > 0 {
-		stat.Columns = encode(file.Columns)
+		stat.Columns = plainjson.Encode(file.Columns)
 	}
 	return stat
 }
@@ -315,8 +316,8 @@ func (l *Log) publishMarker(ctx context.Context, above string) (string, error) {
 		metadata := hudi.CommitMetadata{Stats: map[string][]hudi.WriteStat{}, Extra: a.extra(), Operation: "BULK_INSERT"}
 		metadata.Extra[hudi.SchemaKey] = a.head.AvroSchema
 		err = a.conclude(ctx, func() ([]byte, error) {
-			metadata.Tickets = encode(ticketList{Format: formatVersion, Send: l.Nonce()})
-			return encode(metadata), nil
+			metadata.Tickets = plainjson.Encode(ticketList{Format: formatVersion, Send: l.Nonce()})
+			return plainjson.Encode(metadata), nil
 		})
 		if unknown, ok := errors.AsType[*UnknownError](err); ok {
 			return "", unknown.Err // it holds no rows, so the caller's own outcome is not in doubt

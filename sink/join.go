@@ -3,7 +3,6 @@ package sink
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"ingest/commitlog"
 	"ingest/internal/batch"
@@ -28,7 +27,7 @@ func (w *Writer) Join(ctx context.Context, store storage.Store, inputs []commitl
 	}
 	for _, input := range inputs {
 		suits := false
-		err := withFooter(ctx, store, input, func(footer *parquetread.File) error {
+		err := parquetread.With(ctx, store, input.Path, input.Bytes, func(footer *parquetread.File) error {
 			room -= int64(footer.RowGroups())
 			suits = room >= 0 && w.encoder.CanAdopt(footer.Outline()) && (input.Rows < 0 || footer.Rows() == input.Rows)
 			return nil
@@ -41,7 +40,7 @@ func (w *Writer) Join(ctx context.Context, store storage.Store, inputs []commitl
 	output := &files{writer: w, partition: &partition{folder: w.opts.Rewrite.Partition}}
 	defer output.abort()
 	for _, input := range inputs {
-		err := withFooter(ctx, store, input, func(footer *parquetread.File) (err error) {
+		err := parquetread.With(ctx, store, input.Path, input.Bytes, func(footer *parquetread.File) (err error) {
 			groups := footer.Outline().Groups
 			for i := 0; i < len(groups) && err == nil; i++ {
 				err = cmp.Or(context.Cause(ctx), output.adopt(footer, i, &groups[i]))
@@ -63,20 +62,4 @@ func (f *files) adopt(from *parquetread.File, index int, group *batch.VerbatimGr
 		return err
 	}
 	return f.writer.encoder.Adopt(group, f.write)
-}
-
-func withFooter(ctx context.Context, store storage.Store, file commitlog.DataFile, use func(*parquetread.File) error) error {
-	handle, err := store.Open(ctx, storage.Info{Key: file.Path, Size: file.Bytes})
-	if err != nil {
-		return err
-	}
-	defer func() { _ = handle.Close() }() // it was only read
-	footer, err := parquetread.ReadFooter(handle, file.Bytes)
-	if err == nil {
-		err = use(footer)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", file.Path, err)
-	}
-	return nil
 }

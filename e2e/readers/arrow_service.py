@@ -58,13 +58,7 @@ def duck(query: str) -> Table:
 
 
 def hudi_rs(location: str) -> Table:
-    options = {
-        "aws_endpoint": os.environ["AWS_ENDPOINT_URL"],
-        "aws_access_key_id": os.environ["AWS_ACCESS_KEY_ID"],
-        "aws_secret_access_key": os.environ["AWS_SECRET_ACCESS_KEY"],
-        "aws_region": os.environ["AWS_REGION"],
-        "aws_allow_http": "true",
-    }
+    options = published.storage_options(location) or {}
     hudi_table = HudiTableBuilder.from_base_uri(location).with_options(options).build()
     batches = hudi_table.read()
     return from_arrow(batches[0].schema if batches else hudi_table.get_schema(), batches)

@@ -11,6 +11,8 @@ import (
 	"strconv"
 
 	"ingest"
+
+	"ingest/internal/plainjson"
 )
 
 // maxRequestBytes has room for a load that names 100,000 files.
@@ -85,7 +87,7 @@ func (e endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(statusOf(err))
 		answer = errorBody{err.Error()}
 	}
-	_, _ = w.Write(append(encode(answer), '\n')) // fails if the client has gone
+	_, _ = w.Write(append(plainjson.Encode(answer), '\n')) // fails if the client has gone
 }
 
 func statusOf(err error) int {

@@ -17,6 +17,7 @@ import (
 
 	"ingest"
 	"ingest/internal/expr"
+	"ingest/internal/plainjson"
 	"ingest/pipeline"
 	"ingest/pipeline/spec"
 	"ingest/pipeline/workflow"
@@ -129,7 +130,7 @@ func (a *attempt) keepReporting(ctx context.Context) (stop func()) {
 		defer cancel()
 		err := a.log.flush(isLast, func(text string) error { return a.queue.appendLog(ctx, family, a.job.ID, text) })
 		if now := a.progress.Load(); err == nil && !isLast && *now != *stored {
-			update := &riverdriver.JobUpdateParams{ID: a.job.ID, MetadataDoMerge: true, Metadata: encode(map[string]report{"output": {Progress: *now}})}
+			update := &riverdriver.JobUpdateParams{ID: a.job.ID, MetadataDoMerge: true, Metadata: plainjson.Encode(map[string]report{"output": {Progress: *now}})}
 			if _, err = a.queue.exec.JobUpdate(ctx, update.ForAttemptOf(a.job.JobRow)); err == nil {
 				stored = now
 			}

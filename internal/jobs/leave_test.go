@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"ingest"
+
+	"ingest/internal/plainjson"
 )
 
 func TestJobsStayInsideTheRoots(t *testing.T) {
@@ -35,7 +37,7 @@ func TestJobsStayInsideTheRoots(t *testing.T) {
 		fileOf(`actions: {a: {pipeline: {file: door/private.csv}}}`),
 	} {
 		if job, _ := f.await(f.submit(request), Failed); !strings.Contains(job.Error, "outside the worker's roots") || len(job.Failures) != 1 {
-			t.Errorf("%s gave %q", encode(request), job.Failures)
+			t.Errorf("%s gave %q", plainjson.Encode(request), job.Failures)
 		}
 	}
 	if left := must(os.ReadDir(outside)); len(left) != 1 {

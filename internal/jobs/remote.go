@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"ingest"
+
+	"ingest/internal/plainjson"
 )
 
 const (
@@ -89,7 +91,7 @@ func (r *Remote) Submit(ctx context.Context, request Request) (Job, error) {
 	if _, err := request.withDefaults(); err != nil {
 		return Job{}, err
 	}
-	return call[Job](ctx, r, http.MethodPost, "/v1/jobs", encode(request))
+	return call[Job](ctx, r, http.MethodPost, "/v1/jobs", plainjson.Encode(request))
 }
 
 // Job implements Service.
@@ -128,7 +130,7 @@ func (r *Remote) Schedule(ctx context.Context, cron string, request Request) (Sc
 	if _, err := request.withDefaults(); err != nil {
 		return Schedule{}, err
 	}
-	return call[Schedule](ctx, r, http.MethodPost, "/v1/schedules", encode(scheduleRequest{cron, request}))
+	return call[Schedule](ctx, r, http.MethodPost, "/v1/schedules", plainjson.Encode(scheduleRequest{cron, request}))
 }
 
 // Schedules implements Service.

@@ -15,6 +15,8 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
 	"github.com/riverqueue/river/rivertype"
+
+	"ingest/internal/plainjson"
 )
 
 const (
@@ -71,7 +73,7 @@ func (w *Worker) beat(ctx context.Context, draining bool) error {
 	status, _ := w.Status()
 	status.Draining = draining
 	err := w.queue.exec.Exec(ctx, `INSERT INTO ingest_worker (id, status, seen_ms) VALUES ($1, $2, `+w.queue.now+`)
-		ON CONFLICT (id) DO UPDATE SET status = excluded.status, seen_ms = excluded.seen_ms`, w.id, string(encode(status)))
+		ON CONFLICT (id) DO UPDATE SET status = excluded.status, seen_ms = excluded.seen_ms`, w.id, string(plainjson.Encode(status)))
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.trouble = err
@@ -196,7 +198,7 @@ func (w *Worker) rescue(ctx context.Context, strays map[claim]time.Time) error {
 // takeBack does nothing if the job has moved on from the attempt in row.
 func (q *Queue) takeBack(ctx context.Context, row *rivertype.JobRow) error {
 	now := time.Now().UTC()
-	cause := encode(rivertype.AttemptError{At: now, Attempt: row.Attempt, Error: fmt.Sprintf("%v: %s", errLost, lastWorker(row))})
+	cause := plainjson.Encode(rivertype.AttemptError{At: now, Attempt: row.Attempt, Error: fmt.Sprintf("%v: %s", errLost, lastWorker(row))})
 	state, ended := rivertype.JobStateAvailable, (*time.Time)(nil)
 	if row.Attempt >= row.MaxAttempts {
 		state, ended = rivertype.JobStateDiscarded, &now

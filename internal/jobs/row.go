@@ -11,6 +11,8 @@ import (
 	"github.com/riverqueue/river/rivertype"
 
 	"ingest"
+
+	"ingest/internal/plainjson"
 )
 
 // maxLosses is how many workers a job may outlive. A job that kills its worker must end somewhere.
@@ -48,17 +50,8 @@ type report struct {
 func (t task) row(about metadata) river.InsertManyParams {
 	t.Once, about.Name = "job "+rand.Text(), t.name()
 	return river.InsertManyParams{Args: t, InsertOpts: &river.InsertOpts{
-		Priority: t.Priority, MaxAttempts: 1 + *t.Retries + maxLosses, Metadata: encode(about),
+		Priority: t.Priority, MaxAttempts: 1 + *t.Retries + maxLosses, Metadata: plainjson.Encode(about),
 	}}
-}
-
-// encode takes only types that have a JSON form.
-func encode(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return data
 }
 
 func metadataOf(row *rivertype.JobRow) (about metadata) {

@@ -17,6 +17,8 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"ingest"
+
+	"ingest/internal/plainjson"
 )
 
 // River's own periodic jobs live in the memory of its leader, and one that falls due while that
@@ -54,7 +56,7 @@ func (q *Queue) Schedule(ctx context.Context, expression string, request Request
 	if err != nil {
 		return Schedule{}, &ingest.OptionError{Err: fmt.Errorf("schedule %q: %w; write one such as '30 2 * * *' or '@every 10m'", expression, err)}
 	}
-	encoded := encode(request)
+	encoded := plainjson.Encode(request)
 	sum := sha256.Sum256(append([]byte(expression), encoded...))
 	schedule := Schedule{ID: hex.EncodeToString(sum[:6]), Name: request.name(), Cron: expression, Next: next}
 	return schedule, q.exec.Exec(ctx, `INSERT INTO ingest_schedule (id, cron, request, next_ms) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING`,

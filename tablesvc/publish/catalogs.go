@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"ingest/commitlog"
+	"ingest/internal/plainjson"
 	"ingest/internal/storage"
 	"ingest/tablesvc/publish/iceberg"
 	"ingest/tablesvc/publish/mirror"
@@ -59,7 +60,7 @@ func (c catalog) read(ctx context.Context, store storage.Store) (entry registrat
 
 func (entry registration) encode() []byte {
 	entry.Format = stateVersion
-	return mirror.JSON(entry)
+	return plainjson.Encode(entry)
 }
 
 func (r *round) record(ctx context.Context, name string, entry registration) error {

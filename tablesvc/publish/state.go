@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"ingest/commitlog"
+	"ingest/internal/plainjson"
 	"ingest/internal/storage"
 	"ingest/tablesvc/publish/mirror"
 )
@@ -86,7 +87,7 @@ func (p *publication) load(ctx context.Context) (err error) {
 func (p *publication) save(ctx context.Context) (err error) {
 	p.Format, p.Revision, p.Nonce = stateVersion, p.Revision+1, p.log.Nonce()
 	var next storage.Version
-	if store, key, data := p.log.Store(), mirror.OwnFolder+p.name, mirror.JSON(p.state); p.stored == "" {
+	if store, key, data := p.log.Store(), mirror.OwnFolder+p.name, plainjson.Encode(p.state); p.stored == "" {
 		next, err = store.Create(ctx, key, data)
 	} else {
 		next, err = store.Swap(ctx, key, p.stored, data)

@@ -128,7 +128,7 @@ func (s *Stream) err() error {
 	return nil
 }
 
-// startPages makes one page in each column.
+// startPages makes one page in each column. After cutPages, that takes all the rows that wait.
 func (s *Stream) startPages(last bool) {
 	e := s.encoder
 	if s.group == nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow/go/v17/arrow"
 
+	"ingest/internal/plainjson"
 	"ingest/internal/schema"
 	"ingest/tablesvc/publish/mirror"
 )
@@ -84,7 +85,7 @@ func newMetadata(id string, update mirror.Update) metadata {
 
 // SchemaText writes a schema as Delta and Spark do.
 func SchemaText(columns *arrow.Schema) string {
-	return string(mirror.JSON(typeOf(arrow.StructOf(columns.Fields()...))))
+	return string(plainjson.Encode(typeOf(arrow.StructOf(columns.Fields()...))))
 }
 
 func typeOf(t arrow.DataType) any {

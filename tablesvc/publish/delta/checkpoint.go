@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow/memory"
 
 	"ingest/internal/format/parquetwrite"
+	"ingest/internal/plainjson"
 	"ingest/internal/schema"
 	"ingest/tablesvc/publish/mirror"
 )
@@ -82,7 +83,7 @@ func (t *Table) writeActions(ctx context.Context, site *mirror.Site, columns *ar
 		{"metaData": object{"id": m.ID, "name": m.Name, "format": object{"provider": m.Format.Provider, "options": none},
 			"schemaString": m.Schema, "partitionColumns": m.Partitions, "configuration": none, "createdTime": m.Created}},
 	} {
-		if err := json.Unmarshal(mirror.JSON(row), rows); err != nil {
+		if err := json.Unmarshal(plainjson.Encode(row), rows); err != nil {
 			return err
 		}
 	}

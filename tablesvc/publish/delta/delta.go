@@ -14,6 +14,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/google/uuid"
 
+	"ingest/internal/plainjson"
 	"ingest/tablesvc/publish/mirror"
 )
 
@@ -150,7 +151,7 @@ func (t *Table) Point(ctx context.Context, site *mirror.Site) error {
 	if n == 0 || t.Checkpoints[n-1].Version < t.Next-1 {
 		return nil
 	}
-	return site.Raise(ctx, pointerKey, mirror.JSON(pointer{t.Next - 1, t.Files + 2}), func(stored []byte) bool {
+	return site.Raise(ctx, pointerKey, plainjson.Encode(pointer{t.Next - 1, t.Files + 2}), func(stored []byte) bool {
 		var p pointer
 		return json.Unmarshal(stored, &p) == nil && p.Version >= t.Next-1
 	})

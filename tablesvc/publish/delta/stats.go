@@ -9,6 +9,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/decimal128"
 
+	"ingest/internal/plainjson"
 	"ingest/internal/valuetext"
 	"ingest/tablesvc/publish/mirror"
 )
@@ -25,7 +26,7 @@ func statsOf(table mirror.Table, file mirror.File) string {
 			least[field.Name], most[field.Name] = low, high
 		}
 	}
-	return string(mirror.JSON(object{"numRecords": file.Rows, "minValues": least, "maxValues": most, "nullCount": nulls}))
+	return string(plainjson.Encode(object{"numRecords": file.Rows, "minValues": least, "maxValues": most, "nullCount": nulls}))
 }
 
 // exactDigits survive a reader that takes a JSON number for a double.

@@ -7,8 +7,8 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/decimal128"
 
+	"ingest/internal/plainjson"
 	"ingest/internal/schema"
-	"ingest/tablesvc/publish/mirror"
 )
 
 func TestBoundsAreRoundedOutwardsOrLeftOut(t *testing.T) {
@@ -25,7 +25,7 @@ func TestBoundsAreRoundedOutwardsOrLeftOut(t *testing.T) {
 		{arrow.PrimitiveTypes.Float64, math.Inf(1), `[null,null]`},
 		{arrow.BinaryTypes.Binary, "\xff", `[null,null]`},
 	} {
-		if got := string(mirror.JSON([]any{boundOf(c.kind, c.value, false), boundOf(c.kind, c.value, true)})); got != c.want {
+		if got := string(plainjson.Encode([]any{boundOf(c.kind, c.value, false), boundOf(c.kind, c.value, true)})); got != c.want {
 			t.Errorf("%v as %s: got %s, want %s", c.value, c.kind, got, c.want)
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/avro"
 	"github.com/twmb/avro/ocf"
 
+	"ingest/internal/plainjson"
 	"ingest/tablesvc/publish/mirror"
 )
 
@@ -70,7 +71,7 @@ func listSchema() object {
 }
 
 func encodeAll[T any](schema object, header map[string]string, records []T) ([]byte, error) {
-	parsed, err := avro.Parse(string(mirror.JSON(schema)))
+	parsed, err := avro.Parse(string(plainjson.Encode(schema)))
 	if err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"ingest/commitlog"
+	"ingest/internal/plainjson"
 	"ingest/internal/schema"
 	"ingest/tablesvc/publish/mirror"
 )
@@ -79,7 +80,7 @@ func (c *commit) begin(update mirror.Update) {
 	if len(c.History) == 0 {
 		c.UUID, c.Location, c.Spec = uuid.NewSHA1(uuid.NameSpaceOID, []byte(c.site.Nonce())).String(), mirror.URL(c.site.Store), specOf(c.table)
 	}
-	fields := mirror.JSON(fieldsOf(update.Schema.Fields()))
+	fields := plainjson.Encode(fieldsOf(update.Schema.Fields()))
 	if c.SchemaID = slices.IndexFunc(c.Schemas, func(s Schema) bool { return bytes.Equal(s.Fields, fields) }); c.SchemaID < 0 {
 		c.SchemaID, c.Schemas = len(c.Schemas), append(c.Schemas, Schema{"struct", len(c.Schemas), fields})
 	}

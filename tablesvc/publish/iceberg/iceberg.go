@@ -13,6 +13,7 @@ import (
 
 	"github.com/apache/arrow/go/v17/arrow"
 
+	"ingest/internal/plainjson"
 	"ingest/tablesvc/publish/mirror"
 )
 
@@ -139,7 +140,7 @@ func (t *Table) draftMetadata(ctx context.Context, site *mirror.Site, now time.T
 		log[i] = object{"snapshot-id": k.ID, "timestamp-ms": k.Time}
 	}
 	_, err := site.Draft(ctx, folder+fmt.Sprintf(metadataName, t.Version), func(w io.Writer) error {
-		_, err := w.Write(mirror.JSON(object{
+		_, err := w.Write(plainjson.Encode(object{
 			"format-version": 2, "table-uuid": t.UUID, "location": t.Location, "properties": t.Properties(),
 			"last-sequence-number": t.Sequence, "last-updated-ms": max(now.UnixMilli(), current.Time),
 			"schemas": t.Schemas, "current-schema-id": t.SchemaID, "last-column-id": t.LastColumnID,

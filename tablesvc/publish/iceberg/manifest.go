@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/commitlog/hudi"
+	"ingest/internal/plainjson"
 	"ingest/internal/schema"
 	"ingest/tablesvc/publish/mirror"
 )
@@ -122,8 +123,8 @@ func (m manifest) liveFiles() int { return int(m.Added + m.Existing) }
 func (c *commit) writeManifest(ctx context.Context, entries []entry) error {
 	current := c.Schemas[c.SchemaID]
 	data, err := encodeAll(entrySchema(c.table), map[string]string{
-		"schema": string(mirror.JSON(current)), "schema-id": strconv.Itoa(current.ID),
-		"partition-spec": string(mirror.JSON(c.Spec)), "partition-spec-id": "0", "content": "data",
+		"schema": string(plainjson.Encode(current)), "schema-id": strconv.Itoa(current.ID),
+		"partition-spec": string(plainjson.Encode(c.Spec)), "partition-spec-id": "0", "content": "data",
 	}, entries)
 	if err != nil {
 		return err

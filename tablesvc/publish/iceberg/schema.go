@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow/go/v17/arrow"
 
+	"ingest/internal/plainjson"
 	"ingest/internal/schema"
 	"ingest/tablesvc/publish/mirror"
 )
@@ -61,7 +62,7 @@ func nameMapping(columns *arrow.Schema) string {
 	for i, name := range schema.MetaColumns {
 		mapping = append(mapping, object{"field-id": firstMetaID + i, "names": []string{name}})
 	}
-	return string(mirror.JSON(mapping))
+	return string(plainjson.Encode(mapping))
 }
 
 func mappingOf(fields []arrow.Field, fixedNames []string) (mapping []object) {

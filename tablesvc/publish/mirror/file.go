@@ -69,21 +69,15 @@ func less(a, b any) bool {
 
 // Describe reads a file's footer. Commits cannot stand in for it: other engines' and archived ones
 // have no statistics, and none says in which types its files were written.
-func (t Table) Describe(ctx context.Context, store storage.Store, format Format, data commitlog.DataFile) (_ File, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("%s: %w", data.Path, err)
-		}
-	}()
-	handle, err := store.Open(ctx, storage.Info{Key: data.Path, Size: data.Bytes})
-	if err != nil {
-		return File{}, err
-	}
-	defer func() { _ = handle.Close() }() // it was only read
-	footer, err := parquetread.ReadFooter(handle, data.Bytes)
-	if err != nil {
-		return File{}, err
-	}
+func (t Table) Describe(ctx context.Context, store storage.Store, format Format, data commitlog.DataFile) (file File, err error) {
+	err = parquetread.With(ctx, store, data.Path, data.Bytes, func(footer *parquetread.File) (err error) {
+		file, err = t.describe(format, data, footer)
+		return err
+	})
+	return file, err
+}
+
+func (t Table) describe(format Format, data commitlog.DataFile, footer *parquetread.File) (File, error) {
 	if !t.Reads(format, footer.Schema()) {
 		return File{}, ErrNarrow
 	}

@@ -3,7 +3,6 @@ package mirror
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -47,15 +46,6 @@ func URL(store storage.Store) string {
 		root = resolved
 	}
 	return "file://" + root
-}
-
-// JSON writes a value that holds nothing which JSON could refuse.
-func JSON(value any) []byte {
-	data, err := json.Marshal(value)
-	if err != nil {
-		panic(err)
-	}
-	return data
 }
 
 // UniqueName returns a name that carries the revision.
