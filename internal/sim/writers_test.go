@@ -206,8 +206,11 @@ func (p *process) tell(w *write, err error) {
 func (p *process) stageAndCommit(tx *commitlog.Tx, l load, change commitlog.Change, w *write) error {
 	for i, index := range w.rows {
 		group := commitlog.DataFile{Partition: fmt.Sprint("p=", i%2)}
-		if l.ahead { // named as the product does, or the upload that was opened ahead would not fit
-			group.FileID = hudi.NewFileID(tx.Instant(), group.Partition, i/2)
+		// The product's name lets the upload that was opened ahead fit. The model knows a file
+		// by its name alone, so an attempt whose time an earlier one had gets another.
+		id := hudi.NewFileID(tx.Instant(), group.Partition, i/2)
+		if _, taken := p.world.model.files[hudi.BaseFilePath(group.Partition, id, tx.Instant())]; l.ahead && !taken {
+			group.FileID = id
 		}
 		file, err := p.stage(p.ctx, tx, group, []int{index})
 		if err != nil {
