@@ -36,6 +36,7 @@ var idField = arrow.Field{Name: "id", Type: arrow.PrimitiveTypes.Uint32, Nullabl
 func TestWriterCommitsAllOrNothing(t *testing.T) {
 	l := newLake(t)
 	table := l.create("t", ingest.Definition{Schema: "id int"})
+	defer table.AwaitServices()
 	good, tooLarge := l.record(`[{"id":1}]`, idField), l.record(`[{"id":2},{"id":4000000000}]`, idField)
 
 	aborted := table.NewWriter(t.Context(), good.Schema(), ingest.WriteOptions{})

@@ -4,6 +4,7 @@ import os
 import shutil
 import statistics
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +28,9 @@ from contenders import (
 from measure import Cost, in_child, time_call
 from store import filesystem
 from streams import HTTP, KAFKA
+
+# Such outputs stay until their case ends: ext4 without a journal is slow to create files right after many were deleted.
+MANY_FILES = 100
 
 
 @dataclass(frozen=True)
@@ -163,7 +167,9 @@ def run(case: Case, runs: int, binaries: Path, data: Path, lake: str) -> list[Re
             if contender.name not in outputs:
                 files = contender.files(job) if contender.files else None
                 outputs[contender.name] = in_child(inspect_output, job.target, files, case.checksum)
-            if job.local:
+            if job.local and outputs[contender.name].files > MANY_FILES:
+                Path(job.target).rename(Path(tempfile.mkdtemp(dir=lake), "kept"))
+            elif job.local:
                 shutil.rmtree(job.target)
             else:
                 in_child(remove, job.target)

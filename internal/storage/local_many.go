@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// CreateMany makes every key a link to one file, and syncs each folder once all are made, so that
-// a few writes to the disk cover them all.
+// CreateMany makes every key a link to one file, and syncs the folders above theirs once all are made,
+// so that a few writes to the disk cover them all.
 func (l *local) CreateMany(ctx context.Context, keys []string, data []byte) error {
 	if err := os.MkdirAll(l.scratch(""), 0o777); err != nil {
 		return refusal{err}
@@ -22,6 +22,7 @@ func (l *local) CreateMany(ctx context.Context, keys []string, data []byte) erro
 		return refusal{err}
 	}
 	changed := map[string]bool{draft: true} // for its count of links
+	var folders []string
 	for _, key := range keys {
 		path, err := l.path(key)
 		if err != nil {
@@ -33,8 +34,12 @@ func (l *local) CreateMany(ctx context.Context, keys []string, data []byte) erro
 		if err := link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
-		for folder := filepath.Dir(path); len(folder) >= len(l.root) && !changed[folder]; folder = filepath.Dir(folder) {
-			changed[folder] = true
+		for folder := filepath.Dir(path); len(folder) > len(l.root); folder = filepath.Dir(folder) {
+			folders = append(folders, folder)
+			if changed[filepath.Dir(folder)] {
+				break
+			}
+			changed[filepath.Dir(folder)] = true
 		}
 	}
 	var syncs errgroup.Group
@@ -50,10 +55,8 @@ func (l *local) CreateMany(ctx context.Context, keys []string, data []byte) erro
 	if err := syncs.Wait(); err != nil {
 		return err
 	}
-	for folder := range changed {
-		if len(folder) > len(l.root) && folder != draft {
-			l.folders.state(folder).durable.Store(true)
-		}
+	for _, folder := range folders {
+		l.folders.state(folder).durable.Store(true)
 	}
 	return nil
 }

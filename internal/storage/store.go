@@ -136,5 +136,6 @@ type Store interface {
 // ManyCreator is a Store that can write the same bytes under many keys for less than one Create each.
 type ManyCreator interface {
 	// CreateMany writes those of the objects that are absent. They must never be changed in place.
+	// Each is durable only once a ticket has been revealed in its folder.
 	CreateMany(ctx context.Context, keys []string, data []byte) error
 }
