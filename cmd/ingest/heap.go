@@ -29,9 +29,9 @@ func limitHeap(memory int64) {
 	}()
 }
 
-// heapLimit leaves room for the program's code. It gives way once what cannot spill, such as a
-// million file names, has outgrown it: the collector would otherwise never stop.
+// heapLimit leaves room for the program's code, and for huge pages that are partly used. It gives way
+// once what cannot spill, such as a million file names, has outgrown it: the collector would otherwise never stop.
 func heapLimit(memory, live int64) int64 {
-	limit := memory / 16 * 13
+	limit := memory / 4 * 3
 	return max(limit, 2*live-limit/4*3)
 }
