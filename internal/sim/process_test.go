@@ -28,6 +28,7 @@ type process struct {
 	skew     time.Duration
 	slowness float64
 	immune   bool
+	steady   bool // its requests take about the same time, so that its pace can be guessed
 
 	pausedUntil    time.Time
 	unanswered     int // requests that an outage has yet to swallow

@@ -44,7 +44,7 @@ func simulate(t *testing.T, seed uint64, log func(string)) (w *world) {
 			w.spawn(fmt.Sprint("writer", i), false, writer(2+rng.IntN(2), m, rng.IntN(8) == 0))
 		}
 		if rng.IntN(4) == 0 || w.weather.streams {
-			w.spawn("streamer", false, streamer(4+rng.IntN(3), m))
+			w.spawn("streamer", false, streamer(5+rng.IntN(3), m))
 		}
 		w.spawn("service0", false, designated(3+rng.IntN(4)))
 		if rng.IntN(3) == 0 {
@@ -107,7 +107,7 @@ func TestSeeds(t *testing.T) {
 	}
 	// A simulation in which little happens would pass too.
 	for _, what := range append(faultNames[1:], "slow copy", "acknowledged commit", "failed commit", "unknown outcome",
-		"lost claim", "lone append", "snapshot", "past snapshot", "finished for another", "aborted for another",
+		"decision before its bytes", "lost claim", "lone append", "snapshot", "past snapshot", "finished for another", "aborted for another",
 		"clustered file", "cleaned file", "archived instant", "dropped upload",
 		"upsert", "delete", "insert", "overwrite", "overwrite_table", "retype", "savepoint", "lock taken from a sleeper") {
 		if counts[what] < 3 {

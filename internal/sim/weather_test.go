@@ -153,7 +153,11 @@ func (w *world) delay(s *step) time.Duration {
 	if s.request.Op == "" {
 		return s.sleep + time.Duration(w.rng.IntN(1000))
 	}
-	return time.Duration(w.rng.ExpFloat64() * s.process.slowness * float64(w.weather.latency))
+	spread := w.rng.ExpFloat64()
+	if s.process.steady {
+		spread = 2 + spread/4
+	}
+	return time.Duration(spread * s.process.slowness * float64(w.weather.latency))
 }
 
 func (w *world) untilBeat(skip int) time.Duration {

@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"path"
 	"slices"
+	"strings"
 	"sync"
 	"testing/synctest"
 	"time"
@@ -185,6 +187,11 @@ func (w *world) land(s *step, note string) error {
 	w.model.stale = w.model.stale || changesTable(s.request)
 	if w.log != nil {
 		w.trace("%-9s %s%s: %s", s.process.name, s.request, note, brief(err))
+	}
+	if s.request.Op == storetest.Create && strings.Contains(s.request.Key, "/outcome/") && slices.ContainsFunc(w.queue, func(other *step) bool {
+		return other.process == s.process && other.request.Op == storetest.Finish && strings.Contains(other.request.Key, path.Base(s.request.Key))
+	}) {
+		w.counts["decision before its bytes"]++
 	}
 	w.spring(s)
 	return err

@@ -267,11 +267,13 @@ func streamer(loads int, m mix) func(*process) {
 		if log == nil || !p.rest(4) {
 			return
 		}
+		p.steady = true
 		for number := 0; number < loads && !p.crashed; number++ {
 			l := p.planLoad(number, m)
-			if l.overlap, l.ahead = true, true; p.rng.IntN(4) > 0 {
-				l.files = 1
+			if p.rng.IntN(6) > 0 {
+				l = load{name: l.name, files: 1}
 			}
+			l.overlap, l.ahead = true, true
 			p.commit(log, l)
 		}
 		if p.rng.IntN(2) == 0 {
