@@ -57,9 +57,15 @@ func TestKilledWorkersLeaveEachRowOnce(t *testing.T) {
 		ended := make(chan int, 1)
 		go func() { ended <- load.exit() }()
 
-		// Lifetimes grow, so that kills land in every phase on a fast machine or a slow one.
+		rescued := func() int {
+			// It fails until the job has been submitted.
+			parts := p.ingest(t, "jobs", "--queue", queue, "--parts-of", "1", "--limit", "1000", "--json")
+			parts.exit()
+			return strings.Count(parts.stdout.String(), "the worker fell silent")
+		}
+		// Lifetimes grow, and a busy machine may not have begun a part by the 24th kill.
 		random, kills := rand.New(rand.NewPCG(1, 2)), 0
-		for ; len(ended) == 0 && kills < 24; kills++ {
+		for ; len(ended) == 0 && (kills < 24 || rescued() == 0); kills++ {
 			time.Sleep(time.Duration(random.IntN(50*(kills+1))) * time.Millisecond)
 			victim := random.IntN(len(workers))
 			must(t, workers[victim].Process.Kill())
@@ -70,9 +76,7 @@ func TestKilledWorkersLeaveEachRowOnce(t *testing.T) {
 			t.Fatal(load)
 		}
 		drain(t, workers)
-		parts := p.ingest(t, "jobs", "--queue", queue, "--parts-of", "1", "--limit", "1000", "--json").succeed(t)
-		rescued := strings.Count(parts, "the worker fell silent")
-		if t.Logf("%d kills, %d of them in a part", kills, rescued); rescued == 0 {
+		if t.Logf("%d kills, %d of them in a part", kills, rescued()); rescued() == 0 {
 			t.Error("no worker was killed in a job")
 		}
 		p.holds(t, firstBatches(backfillFiles).contents(), sqlReaders...)
