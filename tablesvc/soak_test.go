@@ -25,8 +25,8 @@ func soak(t *testing.T) {
 type cost struct{ commitRequests, statusRequests, objects int }
 
 // age commits with the services running, and lets those catch up.
-func (w *world) age(commits int, opts tablesvc.Options) cost {
-	opts.Clusterer = joiner{}
+func (w *world) age(commits int) cost {
+	opts := tablesvc.Options{Clusterer: joiner{}}
 	opts.OnRound = func(_ tablesvc.Report, err error) {
 		if err != nil {
 			w.Error(err)
@@ -54,21 +54,23 @@ func (w *world) age(commits int, opts tablesvc.Options) cost {
 	return c
 }
 
-func expectSameCost(t *testing.T, young, old cost) {
-	t.Logf("young %+v, old %+v", young, old)
-	if old.commitRequests != young.commitRequests || old.statusRequests > young.statusRequests*12/10 || old.objects > young.objects+20 {
-		t.Error("costs grew with history")
-	}
-}
-
-var agingSettings = commitlog.Settings{Retention: time.Second, FileBytes: 64 << 10}
-
-func TestAnOldTableCostsWhatAYoungOneDoes(t *testing.T) {
-	inWorld(t, agingSettings, func(w *world) {
+func expectSameCost(t *testing.T, commits int) {
+	inWorld(t, commitlog.Settings{Retention: time.Second, FileBytes: 64 << 10}, func(w *world) {
 		w.pause = 10 * time.Millisecond
-		expectSameCost(t, w.age(50, tablesvc.Options{}), w.age(2000, tablesvc.Options{}))
+		young, old := w.age(50), w.age(commits)
+		t.Logf("young %+v, old %+v", young, old)
+		if old.commitRequests != young.commitRequests || old.statusRequests > young.statusRequests*12/10 || old.objects > young.objects+20 {
+			t.Error("costs grew with history")
+		}
 		w.expectRows()
 	})
+}
+
+func TestAnOldTableCostsWhatAYoungOneDoes(t *testing.T) { expectSameCost(t, 2000) }
+
+func TestSoakRequestsAfterFiftyThousandCommits(t *testing.T) {
+	soak(t)
+	expectSameCost(t, 50_000)
 }
 
 // On fake time every request takes 20 ms, so this shows what round trips allow, whatever the CPU.
