@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +14,7 @@ import (
 
 	"ingest/commitlog"
 	"ingest/internal/batch"
+	"ingest/internal/storage"
 	"ingest/lock"
 	"ingest/pipeline/source"
 	"ingest/sink/mutate"
@@ -91,7 +91,7 @@ func (w *writing) beginTx(ctx context.Context, overlap bool) (err error) {
 	op, changesRows := map[string]mutate.Op{opInsert: mutate.Insert, opUpsert: mutate.Upsert, opOverwrite: mutate.Overwrite}[w.op()]
 	if !changesRows && !w.replacing {
 		// Only a program that keeps a Table appends again at once, and only a remote store is worth it.
-		ahead := w.attempt.opts.Upkeep == &w.table.upkeep && strings.HasPrefix(w.table.Location(), "s3://")
+		ahead := w.attempt.opts.Upkeep == &w.table.upkeep && storage.IsRemote(w.table.Location())
 		w.tx, err = w.table.log.Begin(ctx, commitlog.TxOptions{Overlap: overlap, Ahead: ahead})
 		return err
 	} else if !changesRows {

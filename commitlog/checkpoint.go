@@ -106,7 +106,7 @@ func (l *Log) readRunIndex(ctx context.Context, r run) (*runIndex, error) {
 	if index != nil {
 		return index, nil
 	}
-	if err := checkFormat(r.key(), r.Format); err != nil {
+	if err := checkFormat(r.key(), r.Format, formatVersion); err != nil {
 		return nil, err
 	}
 	from := r.dataBytes()

@@ -51,9 +51,9 @@ const (
 	sideFolder     = ownFolder + "side/"
 )
 
-func checkFormat(key string, format int) error {
-	if format != formatVersion {
-		return fmt.Errorf("%s has format version %d, and this release knows version %d: upgrade ingest", key, format, formatVersion)
+func checkFormat(key string, format, newest int) error {
+	if format < formatVersion || format > newest {
+		return fmt.Errorf("%s has format version %d, and this release knows version %d: upgrade ingest", key, format, newest)
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -80,9 +79,7 @@ func parseOutcome(instant string, data []byte, version storage.Version) (*outcom
 		return o, nil
 	}
 	var list ticketList
-	if err = json.Unmarshal(r.Commit.Tickets, &list); err != nil || list.Format != foretoldFormat {
-		err = decode(key, r.Commit.Tickets, &list, &list.Format)
-	}
+	err = decodeUpTo(foretoldFormat, key, r.Commit.Tickets, &list, &list.Format)
 	o.tickets = list.Tickets
 	return o, err
 }

@@ -146,9 +146,13 @@ func (l *Log) delete(ctx context.Context, keys ...string) error {
 
 // decode reads one of our JSON objects, given where its format version lands.
 func decode(key string, data []byte, into any, format *int) error {
+	return decodeUpTo(formatVersion, key, data, into, format)
+}
+
+func decodeUpTo(newest int, key string, data []byte, into any, format *int) error {
 	err := json.Unmarshal(data, into)
-	if err != nil && *format <= formatVersion {
+	if err != nil && *format <= newest {
 		return fmt.Errorf("%s is damaged: %w", key, err)
 	}
-	return checkFormat(key, *format)
+	return checkFormat(key, *format, newest)
 }

@@ -67,7 +67,7 @@ func StageVersion(ctx context.Context, tx *commitlog.Tx, old commitlog.DataFile,
 func stageText(ctx context.Context, tx *commitlog.Tx, partition, id, text string) (commitlog.DataFile, error) {
 	file := commitlog.DataFile{Partition: partition, FileID: cmp.Or(id, fmt.Sprintf("f%d-0", fileCount.Add(1))), Instant: tx.Instant(),
 		Bytes: int64(len(text)), Rows: int64(strings.Count(text, "\n"))}
-	file.Path = strings.TrimPrefix(partition+"/"+hudi.BaseFileName(file.FileID, tx.Instant()), "/")
+	file.Path = hudi.BaseFilePath(partition, file.FileID, tx.Instant())
 	upload, err := tx.Stage(ctx, file.Path)
 	if err != nil {
 		return file, err

@@ -229,7 +229,7 @@ func (p *process) stageAndCommit(tx *commitlog.Tx, l load, change commitlog.Chan
 func (p *process) stage(ctx context.Context, tx *commitlog.Tx, group commitlog.DataFile, rows []int) (commitlog.DataFile, error) {
 	files := p.world.model.files
 	file := commitlog.DataFile{Partition: group.Partition, FileID: cmp.Or(group.FileID, fmt.Sprint("f", len(files))), Instant: tx.Instant(), Rows: int64(len(rows))}
-	file.Path = file.Partition + "/" + hudi.BaseFileName(file.FileID, tx.Instant())
+	file.Path = hudi.BaseFilePath(file.Partition, file.FileID, tx.Instant())
 	files[file.Path] = stagedFile{rows, avroTypes[tx.Schema().Field(0).Type.ID()]}
 	upload, err := tx.Stage(ctx, file.Path)
 	if err != nil {

@@ -75,6 +75,12 @@ func ParseLocation(location string) (Location, error) {
 	return Location{}, fmt.Errorf("%s is not supported: give a path, or a file://, s3:// or s3a:// URL", match[0])
 }
 
+// IsRemote tells whether a location is in a bucket.
+func IsRemote(location string) bool {
+	parsed, _ := ParseLocation(location)
+	return parsed.Bucket != ""
+}
+
 // String gives the absolute path or the s3:// URL.
 func (l Location) String() string {
 	if l.Bucket == "" {

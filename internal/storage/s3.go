@@ -24,6 +24,9 @@ type s3Client interface {
 	put(c *call, key string, data []byte, when condition) error
 	copy(c *call, from string, version Version, to string) error
 	delete(c *call, keys []string) error
+	keysPerDelete() int
+	// scrub removes what the server leaves at a key when the completion of its upload is cut off.
+	scrub(c *call, key string) error
 	startUpload(c *call, key string) (id string, err error)
 	uploadPart(c *call, ticket Ticket, number int, body *io.SectionReader, checksum string) error
 	completeUpload(c *call, ticket Ticket) error
@@ -42,12 +45,8 @@ type condition struct {
 	version Version
 }
 
-const (
-	// deleteBatch is the most keys that S3 deletes in one request.
-	deleteBatch = 1000
-	// MinIO deletes the keys of a request one by one, so it gets as many at once in smaller requests.
-	minioDeleteBatch = 40
-)
+// deleteBatch is the most keys that S3 deletes in one request.
+const deleteBatch = 1000
 
 // s3Store is a Store on a prefix of a bucket, through either client.
 type s3Store struct {
@@ -277,10 +276,7 @@ func (s *s3Store) Copy(ctx context.Context, from string, version Version, to str
 }
 
 func (s *s3Store) Delete(ctx context.Context, keys ...string) error {
-	size := deleteBatch
-	if s.client == (minioClient{s.connection}) {
-		size = minioDeleteBatch
-	}
+	size := s.client.keysPerDelete()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(deleteBatch / size)
 	for batch := range slices.Chunk(keys, size) {

@@ -142,6 +142,11 @@ func (a awsClient) delete(c *call, keys []string) error {
 	return &smithy.GenericAPIError{Code: aws.ToString(out.Errors[0].Code), Message: aws.ToString(out.Errors[0].Message)}
 }
 
+func (awsClient) keysPerDelete() int { return deleteBatch }
+
+// scrub has nothing to do: S3 completes an upload wholly or not at all.
+func (awsClient) scrub(*call, string) error { return nil }
+
 func (a awsClient) startUpload(c *call, key string) (string, error) {
 	out, err := a.s3.CreateMultipartUpload(c.ctx, &s3.CreateMultipartUploadInput{
 		Bucket: &a.bucket, Key: &key, ChecksumAlgorithm: types.ChecksumAlgorithmCrc32c,

@@ -148,6 +148,15 @@ func (m minioClient) delete(c *call, keys []string) error {
 	})
 }
 
+// keysPerDelete is small, as MinIO deletes the keys of a request one by one.
+func (minioClient) keysPerDelete() int { return 40 }
+
+func (m minioClient) scrub(c *call, key string) error {
+	return tellMinio(c, func(core *minio.Core) error {
+		return core.RemoveObject(c.ctx, m.bucket, key, minio.RemoveObjectOptions{ForceDelete: true})
+	})
+}
+
 func (m minioClient) startUpload(c *call, key string) (string, error) {
 	return viaMinio(c, func(core *minio.Core) (string, error) {
 		return core.NewMultipartUpload(c.ctx, m.bucket, key, minio.PutObjectOptions{
@@ -226,12 +235,8 @@ func (m minioClient) versioning(c *call) (string, error) {
 // show that as a folder, and hudi-rs then misses every file beside it. Other stores have nothing to remove.
 func Scrub(ctx context.Context, store Store, key string) error {
 	s, ok := store.(*s3Store)
-	if !ok || s.client != (minioClient{s.connection}) {
+	if !ok {
 		return nil
 	}
-	return s.do(ctx, s.about("remove the remains of", key), func(c *call) error {
-		return tellMinio(c, func(core *minio.Core) error {
-			return core.RemoveObject(c.ctx, s.bucket, s.prefix+key, minio.RemoveObjectOptions{ForceDelete: true})
-		})
-	})
+	return s.do(ctx, s.about("remove the remains of", key), func(c *call) error { return s.client.scrub(c, s.prefix+key) })
 }

@@ -154,20 +154,21 @@ func (p *pass) nextChunk(ctx context.Context) (*fileReader, format.Chunk, error)
 
 // openAhead leaves at least one file in p.opened, or returns io.EOF.
 func (p *pass) openAhead(ctx context.Context) error {
-	if p.asked == nil && (len(p.opened)+len(p.waiting) == 0 || len(p.waiting) < p.askAt) {
+	if len(p.waiting) < p.askAt {
 		asked := make(chan nextFiles, 1)
-		ask := func() {
+		p.asked, p.askAt = asked, 0
+		go func() {
 			files, err := p.Next(ctx)
 			asked <- nextFiles{files, err}
-		}
-		if p.asked, p.askAt = asked, 0; len(p.waiting) > 0 {
-			go ask()
-		} else {
-			ask()
-		}
+		}()
 	}
 	if len(p.opened)+len(p.waiting) == 0 {
-		next := <-p.asked
+		var next nextFiles
+		if p.asked != nil {
+			next = <-p.asked
+		} else {
+			next.files, next.err = p.Next(ctx)
+		}
 		if p.asked = nil; next.err != nil || len(next.files) == 0 {
 			return cmp.Or(next.err, io.EOF)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"ingest/commitlog"
 	"ingest/internal/schema"
+	"ingest/internal/storage"
 	"ingest/tablesvc/publish/glue"
 	"ingest/tablesvc/publish/mirror"
 )
@@ -69,7 +70,7 @@ func (d ddl) snapshot(ctx context.Context) (*commitlog.Snapshot, error) {
 
 func (d ddl) athena(ctx context.Context) (string, error) {
 	name := quote("`", strings.ToLower(d.name))
-	if !strings.HasPrefix(d.location, "s3://") {
+	if !storage.IsRemote(d.location) {
 		return "", errors.New("only a table on S3 can be read by Athena")
 	} else if d.Delta {
 		return fmt.Sprintf("CREATE EXTERNAL TABLE %s LOCATION %s TBLPROPERTIES ('table_type' = 'DELTA');\n", name, hiveText(d.location)), nil
