@@ -18,15 +18,12 @@ import (
 // windowBytes of text, and the offsets of its fields, stay in the nearest caches.
 const windowBytes = 64 << 10
 
-// quoting is what Cut saw of a block's quotes.
-type quoting uint8
-
-const (
-	// regular quotes let the vector scan find the fields.
-	regular quoting = iota
-	regularWithNewlines
-	irregular
-)
+// notes is what Cut saw of a block.
+type notes struct {
+	// marks are from the block's Start, and nil if its quotes are too irregular for them.
+	marks                 []kernel.Mark
+	quotedNewlines, ascii bool
+}
 
 func (f *file) Cut(b *textfile.Block) error {
 	end := b.Start + bytes.LastIndexByte(b.Data[b.Start:b.End], f.newline) + 1
@@ -40,14 +37,13 @@ func (f *file) Cut(b *textfile.Block) error {
 	var after [kernel.Step]byte
 	copy(after[:], b.Data[end:])
 	clear(b.Data[end:][:len(after)])
-	survey := kernel.SurveyCSV(b.Data, b.Start, end, f.delimiter, f.newline)
+	marks := kernel.View[kernel.Mark](b.Reserve(kernel.Steps(end-b.Start) * kernel.MarkBytes))
+	survey := kernel.MarkCSV(b.Data, b.Start, end, f.delimiter, f.newline, marks)
 	copy(b.Data[end:], after[:])
 
-	b.End, b.Notes = max(b.Start, survey.End), regular
-	switch {
-	case survey.StrayQuotes != 0, b.Final && b.End != end, f.padded,
-		f.noQuotes && bytes.IndexByte(b.Data[b.Start:end], '"') >= 0:
-		b.Notes = irregular
+	b.End, b.Notes = max(b.Start, survey.End), notes{marks, survey.QuotedNewlines != 0, survey.NonASCII == 0}
+	if survey.StrayQuotes != 0 || b.Final && b.End != end || f.padded || f.noQuotes && bytes.IndexByte(b.Data[b.Start:end], '"') >= 0 {
+		b.Notes = notes{}
 		for b.End = b.Start; b.End < end; {
 			r, _ := f.split(b.Data[:end], b.End, 0, nil)
 			if r.unclosed && !b.Final {
@@ -55,8 +51,6 @@ func (f *file) Cut(b *textfile.Block) error {
 			}
 			b.End = r.next
 		}
-	case survey.QuotedNewlines != 0:
-		b.Notes = regularWithNewlines
 	}
 	b.Newlines = survey.Newlines - bytes.Count(b.Data[b.End:end], []byte{f.newline})
 	return nil
@@ -66,8 +60,9 @@ func (f *file) Cut(b *textfile.Block) error {
 type window struct {
 	file  *file
 	block *textfile.Block
-	next  int   // the offset after the rows
-	line  int64 // at next
+	notes
+	next int   // the offset after the rows
+	line int64 // at next
 	// totalsAt is the offset of a row of totals, or -1.
 	totalsAt int
 
@@ -91,7 +86,7 @@ type refusal struct {
 func (w *window) Release() {}
 
 func (w *window) start(f *file, b *textfile.Block) {
-	w.file, w.block, w.next, w.line = f, b, b.Start, b.Line
+	w.file, w.block, w.notes, w.next, w.line = f, b, b.Notes.(notes), b.Start, b.Line
 	w.totalsAt = f.totalsAt(b)
 }
 
@@ -106,7 +101,7 @@ func (w *window) advance(room int) bool {
 	w.last, w.spans, w.refused, w.each = w.last[:0], w.spans[:0], w.refused[:0], w.each[:0]
 	size := windowBytes * min(max(1, len(w.file.names)/64), 8)
 	limit := min(w.next+size, w.block.End)
-	if remarks := w.line <= w.file.unitsLine || 0 <= w.totalsAt && w.totalsAt < limit; remarks || w.block.Notes == irregular || !w.scan(limit, room) {
+	if remarks := w.line <= w.file.unitsLine || 0 <= w.totalsAt && w.totalsAt < limit; remarks || w.marks == nil || !w.scan(limit, room) {
 		w.walk(limit, room)
 	}
 	return true
@@ -115,15 +110,19 @@ func (w *window) advance(room int) bool {
 // scan splits the rows that end before limit at once, if none of them is blank or malformed.
 func (w *window) scan(limit, room int) bool {
 	f, data, width := w.file, w.block.Data, len(w.file.names)
-	needed := 1 + limit - w.next + 2*kernel.Step
+	first, before := (w.next-w.block.Start)/kernel.Step, (w.next-w.block.Start)%kernel.Step
+	marks := w.marks[first:kernel.Steps(limit-w.block.Start)]
+	marks[0].Separators &^= 1<<before - 1 // those of earlier rows
+	marks[0].Newlines &^= 1<<before - 1
+	needed := 1 + (len(marks)+1)*kernel.Step
 	bounds := slices.Grow(w.bounds[:0], needed)[:needed]
 	w.bounds, w.step, bounds[0] = bounds, 1, uint32(w.next-1)
-	found := kernel.SplitCSV(data, w.next, limit, f.delimiter, f.newline, bounds[1:])
-	if found.Newlines == 0 || found.Separators < found.Newlines*width {
+	separators, newlines := kernel.Offsets(marks, w.next-before, bounds[1:])
+	if newlines == 0 || separators < newlines*width {
 		return false
 	}
 	returns := false
-	for at := width; at <= found.Newlines*width; at += width {
+	for at := width; at <= newlines*width; at += width {
 		end := bounds[at]
 		if data[end] != f.newline {
 			return false
@@ -135,9 +134,9 @@ func (w *window) scan(limit, room int) bool {
 			return false
 		}
 	}
-	rows := min(found.Newlines, room)
+	rows := min(newlines, room)
 	next := int(bounds[rows*width]) + 1
-	if found.NonASCII != 0 && !utf8.Valid(data[w.next:next]) {
+	if !w.ascii && !utf8.Valid(data[w.next:next]) {
 		return false
 	}
 	for at := width; returns && at <= rows*width; at += width {
@@ -148,7 +147,7 @@ func (w *window) scan(limit, room int) bool {
 		w.last = append(w.last, bounds[at-1], end)
 	}
 	w.rows, w.next, w.lines = rows, next, batch.Lines{First: w.line}
-	if w.block.Notes == regular {
+	if !w.quotedNewlines {
 		w.line += int64(rows)
 		return true
 	}

@@ -32,6 +32,7 @@ type decoder struct {
 	// pause counts the windows to walk before the next split, and failures the splits that failed in a row.
 	pause, failures int
 
+	marks              []kernel.Mark
 	separators, values []uint32
 	spans              []span
 	lines              []int64
@@ -103,19 +104,21 @@ func (d *decoder) learnKeys() bool {
 func (d *decoder) split() (w column.Window, ok bool) {
 	data, start, width := d.rows.block.Data, d.rows.at, len(d.keys)
 	limit := min(start+windowBytes*min(max(1, width/32), 8), d.rows.block.End)
-	needed := 1 + limit - start + 2*kernel.Step
+	steps := kernel.Steps(limit - start)
+	d.marks = slices.Grow(d.marks[:0], steps)[:steps]
+	ascii, needed := kernel.MarkJSON(data, start, limit, d.marks), 1+(steps+1)*kernel.Step
 	separators := slices.Grow(d.separators[:0], needed)[:needed]
 	d.separators, separators[0] = separators, uint32(start-1)
-	found := kernel.SplitJSON(data, start, limit, separators[1:])
-	if found.Newlines == 0 || found.Separators < found.Newlines*width {
+	found, newlines := kernel.Offsets(d.marks, start, separators[1:])
+	if newlines == 0 || found < newlines*width {
 		return w, false
 	}
-	for at := width; at <= found.Newlines*width; at += width {
+	for at := width; at <= newlines*width; at += width {
 		if data[separators[at]] != '\n' {
 			return w, false
 		}
 	}
-	rows := min(found.Newlines, d.builder.Room())
+	rows := min(newlines, d.builder.Room())
 	next := int(separators[rows*width]) + 1
 	d.values = slices.Grow(d.values[:0], 2*rows*width)[:2*rows*width]
 	for i, key := range d.keys {
@@ -123,7 +126,7 @@ func (d *decoder) split() (w column.Window, ok bool) {
 			return w, false
 		}
 	}
-	if !dropBraces(data, d.values[2*rows*(width-1):]) || found.NonASCII != 0 && !utf8.Valid(data[start:next]) {
+	if !dropBraces(data, d.values[2*rows*(width-1):]) || !ascii && !utf8.Valid(data[start:next]) {
 		return w, false
 	}
 	for i, target := range d.columns {

@@ -64,6 +64,58 @@ missed:
 	VMOVDQU Y0, Keys_missed(BX)
 	JMP     done
 
+// func lookupWordsAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
+TEXT ·lookupWordsAVX2(SB), NOSPLIT, $0-56
+	START_CELLS
+	MOVQ out+32(FP), DI
+	MOVQ k+40(FP), AX
+	MOVQ Keys_slots(AX), R11
+	MOVQ (Keys_slots+8)(AX), R12
+	DECQ R12
+	MOVQ Keys_entries(AX), R13
+	LEAQ tail<>+24(SB), R14
+	PCALIGN $32
+
+cell:
+	MOVL    (R8), AX
+	MOVL    4(R8), BX
+	LEAL    9(AX), DX
+	SUBL    BX, DX                     // 8 less the length
+	JCS     done
+	MOVQ    1(SI)(AX*1), R15
+	ORQ     (R14)(DX*1), R15
+	XORL    AX, AX
+	CRC32Q  R15, AX
+
+probe:
+	ANDL    R12, AX
+	MOVWLZX (R11)(AX*2), BX
+	LEAL    -(const_Negatives+1)(BX), DX
+	SHLL    $5, BX
+	CMPQ    R15, (R13)(BX*1)
+	JNE     differs
+	MOVL    DX, (DI)(CX*4)
+	NEXT_CELL(cell)
+
+done:
+	MOVQ CX, ret+48(FP)
+	RET
+
+differs:
+	TESTL BX, BX
+	JZ    missed
+	INCL  AX
+	JMP   probe
+
+missed:
+	MOVQ    k+40(FP), BX
+	MOVQ    AX, Keys_free(BX)
+	MOVQ    R15, Keys_missed(BX)
+	MOVQ    $-1, (Keys_missed+8)(BX)
+	MOVQ    $-1, (Keys_missed+16)(BX)
+	MOVQ    $-1, (Keys_missed+24)(BX)
+	JMP     done
+
 // func valuesAfterAVX2(data *byte, bounds *uint32, stride, n int, key *[32]byte, length int, out *uint32) bool
 TEXT ·valuesAfterAVX2(SB), NOSPLIT, $0-57
 	START_CELLS

@@ -55,6 +55,9 @@ func TestScansAgreeWithAByteAtATime(t *testing.T) {
 		if i%2 == 0 {
 			text = jumble(r, 60, `,"a,b",`, "\n", `,"""\n",`, "abc,", ",\"x\ny\"\r\n")
 		}
+		if i%5 == 0 {
+			text = jumble(r, 200, ",", ",", "\n", ",,,,,,", "abcdefghijklmnopqrstuvwxyzabcdefghijklmnopqrstuvwxyz", strings.Repeat("x", 100))
+		}
 		data := append([]byte("x"+text), make([]byte, 2*Step)...)
 		want := map[bool][]uint32{false: {}, true: {}}
 		var inCSV, inJSON, escaped, stray bool
@@ -78,12 +81,13 @@ func TestScansAgreeWithAByteAtATime(t *testing.T) {
 		}
 		for json, want := range want {
 			got := twins(t, text, func() []any {
-				out := make([]uint32, len(text)+2*Step)
-				s := SplitCSV(data, 1, 1+len(text), ',', '\n', out)
+				out, marks := make([]uint32, len(text)+2*Step), make([]Mark, Steps(len(text)))
+				ascii := MarkCSV(data, 1, 1+len(text), ',', '\n', marks).NonASCII == 0
 				if json {
-					s = SplitJSON(data, 1, 1+len(text), out)
+					ascii = MarkJSON(data, 1, 1+len(text), marks)
 				}
-				return []any{out[:s.Separators], s.NonASCII != 0, s.Newlines}
+				separators, newlines := Offsets(marks, 1, out)
+				return []any{out[:separators], !ascii, newlines}
 			})
 			if !reflect.DeepEqual(got[0], want) || got[1] != strings.Contains(text, "é") {
 				t.Fatalf("%q, JSON %v: got %v, want %v", text, json, got, want)
@@ -99,7 +103,11 @@ func TestScansAgreeWithAByteAtATime(t *testing.T) {
 				t.Fatalf("%q: byte %d has mark %v", text, at, marked)
 			}
 		}
-		s := twins(t, text, func() Survey { return SurveyCSV(data, 1, 1+len(text), ',', '\n') })
+		s := twins(t, text, func() Survey {
+			s := MarkCSV(data, 1, 1+len(text), ',', '\n', make([]Mark, Steps(len(text))))
+			s.NonASCII = 0 // its bits differ
+			return s
+		})
 		if s.End != end || s.Newlines != strings.Count(text, "\n") || (s.StrayQuotes != 0) != stray {
 			t.Fatalf("%q: got %+v, want end %d, stray %v", text, s, end, stray)
 		}
@@ -229,10 +237,32 @@ func TestCopyTextTwinsAgree(t *testing.T) {
 
 func TestKeysActAsAMap(t *testing.T) {
 	r := rand.New(rand.NewPCG(6, 6))
-	texts := make([]string, 6000)
-	for i := range texts {
-		texts[i] = jumble(r, 6, "a", "b", "\x00", "0123456789", "é")
+	word := func() string { return jumble(r, 4, "a", "b", "\x00", "7", "é") }
+	// The same days of other decades and centuries share their places in the calendar.
+	date := func() string {
+		return fmt.Sprintf("%d%02d-%02d-%02d", 19+r.IntN(2), 11*r.IntN(3)+r.IntN(2), 1+r.IntN(12), 1+r.IntN(31))
 	}
+	for name, text := range map[string]func(int) string{
+		"any":         func(int) string { return jumble(r, 6, "a", "b", "\x00", "0123456789", "é") },
+		"words":       func(int) string { return word() },
+		"words first": func(i int) string { return word() + strings.Repeat("7", i/15000*r.IntN(9)) },
+		"dates":       func(int) string { return date() },
+		"odd dates": func(int) string {
+			d := date()
+			return []string{d, d, d, `"` + d + `"`, "7" + d + "7", d[:4] + d[2:], d[:4] + d[3:], word()}[r.IntN(8)]
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			texts := make([]string, 20000)
+			for i := range texts {
+				texts[i] = text(i)
+			}
+			expectAMap(t, texts)
+		})
+	}
+}
+
+func expectAMap(t *testing.T, texts []string) {
 	c := cellsOf(texts...)
 	got := twins(t, "", func() []int32 {
 		var k Keys

@@ -23,6 +23,9 @@ type Keys struct {
 	entries [][KeyBytes]byte // padded cells, at index+Negatives+1
 	missed  [KeyBytes]byte
 	free    int // the slot for missed, or -1 if the cell was too long
+	// wide is set by the first cell of more than a word. Until then the assembly has a cheaper hash.
+	wide  bool
+	dates *calendar
 }
 
 // Lookup writes the indices of the cells from one on, and returns the first that has none, or N.
@@ -34,6 +37,22 @@ func (k *Keys) Lookup(c *Cells, from int, out []int32) int {
 		k.resize(firstKeys)
 	}
 	_, _ = out[c.N-1], c.Bounds[(c.N-1)*c.Stride+1]
+	if len(k.slots) >= calendarFrom*slotsPerKey && isDate(c.At(from)) {
+		if from = k.lookupDates(c, from, out); from == c.N {
+			return from
+		}
+	}
+	return k.probe(c, from, out)
+}
+
+func (k *Keys) probe(c *Cells, from int, out []int32) int {
+	if useAVX2 && !k.wide {
+		if from += lookupWordsAVX2(&c.Data[0], &c.Bounds[from*c.Stride], c.Stride, c.N-from, &out[from], k); from == c.N || len(c.At(from)) <= 8 {
+			return from
+		}
+		k.wide = true
+		k.resize(len(k.slots) / slotsPerKey)
+	}
 	if useAVX2 {
 		return from + lookupAVX2(&c.Data[0], &c.Bounds[from*c.Stride], c.Stride, c.N-from, &out[from], k)
 	}
@@ -88,12 +107,16 @@ func (k *Keys) resize(keys int) {
 	}
 }
 
-// insert finds a key's slot by looking it up, so that only Lookup knows the hash.
+// insert finds a key's slot by looking it up, so that only probe knows the hash.
 func (k *Keys) insert(key [KeyBytes]byte, entry uint16) {
 	var data [1 + KeyBytes + Margin]byte
 	var unused [1]int32
 	copy(data[1:], key[:])
-	k.Lookup(&Cells{Data: data[:], Bounds: []uint32{0, 1 + KeyBytes}, N: 1}, 0, unused[:])
+	length := uint32(KeyBytes)
+	if useAVX2 && !k.wide {
+		length = 8
+	}
+	k.probe(&Cells{Data: data[:], Bounds: []uint32{0, 1 + length}, N: 1}, 0, unused[:])
 	k.slots[k.free], k.entries[entry] = entry, key
 }
 

@@ -5,7 +5,20 @@ import "math/bits"
 // Step is the number of bytes that a scan takes at once. It reads to the end of its last step.
 const Step = 64
 
-// Survey is what SurveyCSV found. Its layout is known to the assembly.
+// Mark has a bit for each byte of a Step. Finding these and listing their Offsets are two loops,
+// as the long chain of each step of one would hold up the next.
+type Mark struct {
+	Separators uint64 // newlines included
+	Newlines   uint64
+}
+
+// MarkBytes is the size of a Mark.
+const MarkBytes = 16
+
+// Steps returns the number of Marks for so many bytes.
+func Steps(bytes int) int { return (bytes + Step - 1) / Step }
+
+// Survey is what MarkCSV found. Its layout is known to the assembly.
 type Survey struct {
 	// End is the offset after the last newline outside quotes, or 0.
 	End      int
@@ -13,95 +26,101 @@ type Survey struct {
 	// QuotedNewlines is not zero if a newline lies within quotes.
 	QuotedNewlines uint64
 	// StrayQuotes is not zero if a quote neither opens a field, closes one nor is doubled.
-	// Counting quotes then proves nothing, and End is void.
+	// Counting quotes then proves nothing, and End and the marks are void.
 	StrayQuotes uint64
-}
-
-// Split is what SplitCSV or SplitJSON found. Its layout is known to the assembly.
-type Split struct {
-	Separators int // newlines included
-	Newlines   int
 	// NonASCII is not zero if a byte has its high bit set.
 	NonASCII uint64
 }
 
-// SurveyCSV finds the last whole row of data[from:to], where from starts a row.
-func SurveyCSV(data []byte, from, to int, delimiter, newline byte) (s Survey) {
-	switch {
+// MarkCSV marks the delimiters and newlines outside quotes in data[from:to], where from starts a row.
+func MarkCSV(data []byte, from, to int, delimiter, newline byte, marks []Mark) (s Survey) {
+	switch marks = marks[:Steps(to-from)]; {
 	case from == to:
-		return s
 	case useAVX512:
-		surveyCSVAVX512(&data[0], from, to, delimiter, newline, &s)
-		return s
+		markCSVAVX512(&data[0], from, to, delimiter, newline, &marks[0], &s)
 	case useAVX2:
-		surveyCSVAVX2(&data[0], from, to, delimiter, newline, &s)
-		return s
+		markCSVAVX2(&data[0], from, to, delimiter, newline, &marks[0], &s)
+	default:
+		inside, mayOpen, closed := uint64(0), uint64(1), uint64(0)
+		for i := range marks {
+			at := from + i*Step
+			quotes, newlines := matches(data, at, '"'), matches(data, at, newline)
+			separators := newlines | matches(data, at, delimiter)
+			inside = quoted(quotes, inside)
+			edges, closing := quotes|separators, quotes&^inside
+			s.StrayQuotes |= quotes&inside&^(edges<<1|mayOpen) | (closing<<1|closed)&^(edges|matches(data, at, '\r'))
+			mayOpen, closed = edges>>63, closing>>63
+			s.Newlines += bits.OnesCount64(newlines)
+			s.QuotedNewlines |= newlines & inside
+			s.NonASCII |= nonASCII(data, at)
+			marks[i] = Mark{separators &^ inside, newlines &^ inside}
+		}
 	}
-	inside, mayOpen, closed := uint64(0), uint64(1), uint64(0)
-	for at := from; at < to; at += Step {
-		quotes, newlines := matches(data, at, '"'), matches(data, at, newline)
-		edges := quotes | newlines | matches(data, at, delimiter)
-		inside = quoted(quotes, inside)
-		closing := quotes &^ inside
-		s.StrayQuotes |= quotes&inside&^(edges<<1|mayOpen) | (closing<<1|closed)&^(edges|matches(data, at, '\r'))
-		mayOpen, closed = edges>>63, closing>>63
-		s.Newlines += bits.OnesCount64(newlines)
-		s.QuotedNewlines |= newlines & inside
-		if ends := newlines &^ inside; ends != 0 {
-			s.End = at + bits.Len64(ends)
+	for i := len(marks) - 1; i >= 0 && s.End == 0; i-- {
+		if marks[i].Newlines != 0 {
+			s.End = from + i*Step + bits.Len64(marks[i].Newlines)
 		}
 	}
 	return s
 }
 
-// SplitCSV writes the offsets of the delimiters and newlines outside quotes in data[from:to],
-// where from starts a row. out has room for one for each byte, and two Steps more.
-func SplitCSV(data []byte, from, to int, delimiter, newline byte, out []uint32) (s Split) {
-	_ = out[to-from+2*Step-1]
-	switch {
+// MarkJSON is MarkCSV for the commas outside JSON strings, and for every newline.
+func MarkJSON(data []byte, from, to int, marks []Mark) (ascii bool) {
+	switch marks = marks[:Steps(to-from)]; {
 	case from == to:
-		return s
+		return true
 	case useAVX512:
-		splitCSVAVX512(&data[0], from, to, delimiter, newline, &out[0], &s)
-		return s
+		return markJSONAVX512(&data[0], from, to, &marks[0]) == 0
 	case useAVX2:
-		splitCSVAVX2(&data[0], from, to, delimiter, newline, &out[0], &s)
-		return s
+		return markJSONAVX2(&data[0], from, to, &marks[0]) == 0
 	}
-	var inside uint64
-	for at := from; at < to; at += Step {
-		inside = quoted(matches(data, at, '"'), inside)
-		s.add(data, at, matches(data, at, delimiter)&^inside, matches(data, at, newline)&^inside, out)
-	}
-	return s
-}
-
-// SplitJSON is SplitCSV for the commas outside JSON strings, and for every newline.
-func SplitJSON(data []byte, from, to int, out []uint32) (s Split) {
-	_ = out[to-from+2*Step-1]
-	switch {
-	case from == to:
-		return s
-	case useAVX512:
-		splitJSONAVX512(&data[0], from, to, &out[0], &s)
-		return s
-	case useAVX2:
-		splitJSONAVX2(&data[0], from, to, &out[0], &s)
-		return s
-	}
-	var inside, carried uint64
-	for at := from; at < to; at += Step {
+	var inside, carried, high uint64
+	for i := range marks {
 		// Subtracting a run of backslashes from the odd bits shows whether its length is odd.
 		const odd = 0xAAAAAAAAAAAAAAAA
-		slashes := matches(data, at, '\\')
+		at := from + i*Step
+		slashes, newlines := matches(data, at, '\\'), matches(data, at, '\n')
 		starts := slashes &^ carried
 		runs := ((starts<<1 | odd) - starts) ^ odd
 		escaped := runs ^ (slashes | carried)
 		carried = runs & slashes >> 63
 		inside = quoted(matches(data, at, '"')&^escaped, inside)
-		s.add(data, at, matches(data, at, ',')&^inside, matches(data, at, '\n'), out)
+		marks[i], high = Mark{matches(data, at, ',')&^inside | newlines, newlines}, high|nonASCII(data, at)
 	}
-	return s
+	return high == 0
+}
+
+// Offsets lists the separators of marks, the first of which is for the Step at base.
+// out has room for one for each byte, and a Step more.
+func Offsets(marks []Mark, base int, out []uint32) (separators, newlines int) {
+	_ = out[(len(marks)+1)*Step-1]
+	switch {
+	case len(marks) == 0:
+	case useAVX2 && haveFew(marks):
+		return fewOffsetsAVX2(&marks[0], len(marks), base, &out[0])
+	case useAVX2:
+		return manyOffsetsAVX2(&marks[0], len(marks), base, &out[0])
+	}
+	for i, mark := range marks {
+		newlines += bits.OnesCount64(mark.Newlines)
+		for found := mark.Separators; found != 0; found &= found - 1 {
+			out[separators] = uint32(base + i*Step + bits.TrailingZeros64(found))
+			separators++
+		}
+	}
+	return separators, newlines
+}
+
+// haveFew judges by a sample whether one round of fewOffsetsAVX2 will mostly do for a mark.
+func haveFew(marks []Mark) bool {
+	const sample, round = 32, 4
+	crowded := 0
+	for _, mark := range marks[:min(len(marks), sample)] {
+		if bits.OnesCount64(mark.Separators) > round {
+			crowded++
+		}
+	}
+	return crowded <= sample/8
 }
 
 // MarkStringEnds sets a bit for each byte of data[from:to] at which a JSON string ends, has an
@@ -118,15 +137,11 @@ func MarkStringEnds(data []byte, from, to int, out []byte) {
 	}
 }
 
-func (s *Split) add(data []byte, at int, delimiters, newlines uint64, out []uint32) {
-	s.Newlines += bits.OnesCount64(newlines)
+func nonASCII(data []byte, at int) (found uint64) {
 	for i := 0; i < Step; i += 8 {
-		s.NonASCII |= Word(data, at+i) & highBits
+		found |= Word(data, at+i) & highBits
 	}
-	for found := delimiters | newlines; found != 0; found &= found - 1 {
-		out[s.Separators] = uint32(at + bits.TrailingZeros64(found))
-		s.Separators++
-	}
+	return found
 }
 
 // matches has a bit for each byte of a Step that is c.

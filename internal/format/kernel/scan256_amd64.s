@@ -34,66 +34,13 @@
 
 #define HIGH_BITS(found) VPMOVMSKB Y8, found
 
-#define OFFSET(at) \
-	TZCNTQ BX, DX;     \
-	ADDL   R8, DX;     \
-	MOVL   DX, at(DI); \
-	BLSRQ  BX, BX
+// func markCSVAVX2(data *byte, from, to int, delimiter, newline byte, marks *Mark, s *Survey)
+TEXT ·markCSVAVX2(SB), NOSPLIT, $0-48
+#include "markcsv_amd64.h"
 
-#define FIVE_OFFSETS \
-	OFFSET(0);  \
-	OFFSET(4);  \
-	OFFSET(8);  \
-	OFFSET(12); \
-	OFFSET(16); \
-	LEAQ 20(DI), DI
-
-// Offsets are written whether or not BX has that many: a branch would cost more.
-#define FEW_OFFSETS \
-more:             \
-	FIVE_OFFSETS; \
-	JNZ more
-
-// Writes eight offsets for a byte of BX, and keeps as many as that has bits. Y10 is the offset of its first.
-#define EIGHT_OFFSETS \
-	MOVBLZX   BL, DX;          \
-	VPMOVZXBD (R12)(DX*8), Y2; \
-	VPADDD    Y10, Y2, Y2;     \
-	VMOVDQU   Y2, (DI);        \
-	POPCNTL   DX, DX;          \
-	LEAQ      (DI)(DX*4), DI;  \
-	VPADDD    Y11, Y10, Y10;   \
-	SHRQ      $8, BX
-
-#define START_MANY \
-	LEAQ         ·bitPlaces(SB), R12; \
-	VMOVD        R8, X2;              \
-	VPBROADCASTD X2, Y10;             \
-	MOVL         $8, AX;              \
-	VMOVD        AX, X2;              \
-	VPBROADCASTD X2, Y11
-
-#define MANY_OFFSETS \
-	EIGHT_OFFSETS; \
-	EIGHT_OFFSETS; \
-	EIGHT_OFFSETS; \
-	EIGHT_OFFSETS; \
-	EIGHT_OFFSETS; \
-	EIGHT_OFFSETS; \
-	EIGHT_OFFSETS; \
-	EIGHT_OFFSETS
-
-// func surveyCSVAVX2(data *byte, from, to int, delimiter, newline byte, s *Survey)
-TEXT ·surveyCSVAVX2(SB), NOSPLIT, $0-40
-#include "survey_amd64.h"
-
-// func splitCSVAVX2(data *byte, from, to int, delimiter, newline byte, out *uint32, s *Split)
-TEXT ·splitCSVAVX2(SB), NOSPLIT, $0-48
-#include "splitcsv_amd64.h"
-
-// func splitJSONAVX2(data *byte, from, to int, out *uint32, s *Split)
-TEXT ·splitJSONAVX2(SB), NOSPLIT, $0-40
-#include "splitjson_amd64.h"
+// func markJSONAVX2(data *byte, from, to int, marks *Mark) (nonASCII uint64)
+TEXT ·markJSONAVX2(SB), NOSPLIT, $0-40
+#include "markjson_amd64.h"
 
 // func markStringEndsAVX2(data *byte, from, to int, out *byte)
 TEXT ·markStringEndsAVX2(SB), NOSPLIT, $0-32

@@ -10,28 +10,9 @@
 	MOVQ       inside, R10;    \
 	SARQ       $63, R10
 
-// Adds the newlines CX to the delimiters BX, counts them in R11, and sets R13 to the end of their offsets.
-#define COUNT_SEPARATORS \
-	GATHER_HIGH_BITS;   \
-	ORQ     CX, BX;     \
-	POPCNTQ CX, CX;     \
-	ADDQ    CX, R11;    \
-	POPCNTQ BX, CX;     \
-	LEAQ    (DI)(CX*4), R13
-
-#define START_SPLIT \
+#define START_MARKS \
 	MOVL     $0x22, AX;  \
 	SPREAD(QUOTE);       \
 	VPCMPEQB X7, X7, X7; \
 	VPXOR    Y8, Y8, Y8; \
-	XORL     R10, R10;   \
-	XORL     R11, R11
-
-// Takes the bytes of offsets in DI, and the Split in AX.
-#define END_SPLIT \
-	SHRQ      $2, DI;                   \
-	MOVQ      DI, Split_Separators(AX); \
-	MOVQ      R11, Split_Newlines(AX);  \
-	HIGH_BITS(DX);                      \
-	MOVQ      DX, Split_NonASCII(AX);   \
-	VZEROUPPER
+	XORL     R10, R10

@@ -9,7 +9,7 @@ import (
 var useAVX2 = cpu.X86.HasAVX2 && cpu.X86.HasBMI1 && cpu.X86.HasBMI2 && cpu.X86.HasPOPCNT &&
 	cpu.X86.HasPCLMULQDQ && cpu.X86.HasAES && cpu.X86.HasFMA
 
-var useAVX512 = useAVX2 && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VBMI2
+var useAVX512 = useAVX2 && cpu.X86.HasAVX512BW && cpu.X86.HasAVX512VBMI2 // earlier ones slow their clock for it
 
 // bitPlaces lists the set bits of each byte, for the assembly.
 var bitPlaces [256][8]byte
@@ -23,22 +23,22 @@ func init() {
 }
 
 //go:noescape
-func surveyCSVAVX2(data *byte, from, to int, delimiter, newline byte, s *Survey)
+func markCSVAVX2(data *byte, from, to int, delimiter, newline byte, marks *Mark, s *Survey)
 
 //go:noescape
-func splitCSVAVX2(data *byte, from, to int, delimiter, newline byte, out *uint32, s *Split)
+func markJSONAVX2(data *byte, from, to int, marks *Mark) (nonASCII uint64)
 
 //go:noescape
-func splitJSONAVX2(data *byte, from, to int, out *uint32, s *Split)
+func markCSVAVX512(data *byte, from, to int, delimiter, newline byte, marks *Mark, s *Survey)
 
 //go:noescape
-func surveyCSVAVX512(data *byte, from, to int, delimiter, newline byte, s *Survey)
+func markJSONAVX512(data *byte, from, to int, marks *Mark) (nonASCII uint64)
 
 //go:noescape
-func splitCSVAVX512(data *byte, from, to int, delimiter, newline byte, out *uint32, s *Split)
+func fewOffsetsAVX2(marks *Mark, n, base int, out *uint32) (separators, newlines int)
 
 //go:noescape
-func splitJSONAVX512(data *byte, from, to int, out *uint32, s *Split)
+func manyOffsetsAVX2(marks *Mark, n, base int, out *uint32) (separators, newlines int)
 
 //go:noescape
 func markStringEndsAVX2(data *byte, from, to int, out *byte)
@@ -48,6 +48,9 @@ func longDoublesAVX2(data *byte, bounds *uint32, stride, n int, out *uint64, mar
 
 //go:noescape
 func lookupAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
+
+//go:noescape
+func lookupWordsAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
 
 //go:noescape
 func shortNumbersAVX2(data *byte, bounds *uint32, stride, n int, out *uint64, mark byte) bool

@@ -6,16 +6,17 @@ var useAVX2, useAVX512 bool
 
 const noAVX2 = "kernel: no AVX2 on this architecture"
 
-func surveyCSVAVX2(*byte, int, int, byte, byte, *Survey)            { panic(noAVX2) }
-func splitCSVAVX2(*byte, int, int, byte, byte, *uint32, *Split)     { panic(noAVX2) }
-func splitJSONAVX2(*byte, int, int, *uint32, *Split)                { panic(noAVX2) }
-func lookupAVX2(*byte, *uint32, int, int, *int32, *Keys) int        { panic(noAVX2) }
-func shortNumbersAVX2(*byte, *uint32, int, int, *uint64, byte) bool { panic(noAVX2) }
+func markCSVAVX2(*byte, int, int, byte, byte, *Mark, *Survey)   { panic(noAVX2) }
+func markCSVAVX512(*byte, int, int, byte, byte, *Mark, *Survey) { panic(noAVX2) }
+func markJSONAVX2(*byte, int, int, *Mark) uint64                { panic(noAVX2) }
+func markJSONAVX512(*byte, int, int, *Mark) uint64              { panic(noAVX2) }
+func fewOffsetsAVX2(*Mark, int, int, *uint32) (int, int)        { panic(noAVX2) }
+func manyOffsetsAVX2(*Mark, int, int, *uint32) (int, int)       { panic(noAVX2) }
 
-func surveyCSVAVX512(*byte, int, int, byte, byte, *Survey)        { panic(noAVX2) }
-func splitCSVAVX512(*byte, int, int, byte, byte, *uint32, *Split) { panic(noAVX2) }
-func splitJSONAVX512(*byte, int, int, *uint32, *Split)            { panic(noAVX2) }
-func markStringEndsAVX2(*byte, int, int, *byte)                   { panic(noAVX2) }
+func lookupAVX2(*byte, *uint32, int, int, *int32, *Keys) int        { panic(noAVX2) }
+func lookupWordsAVX2(*byte, *uint32, int, int, *int32, *Keys) int   { panic(noAVX2) }
+func shortNumbersAVX2(*byte, *uint32, int, int, *uint64, byte) bool { panic(noAVX2) }
+func markStringEndsAVX2(*byte, int, int, *byte)                     { panic(noAVX2) }
 
 func longDoublesAVX2(*byte, *uint32, int, int, *uint64, byte, *numerals) { panic(noAVX2) }
 

@@ -29,6 +29,14 @@ type Block struct {
 	State int
 	// Notes is for the syntax's own use.
 	Notes any
+
+	chunk *chunk
+}
+
+// Reserve returns memory for the Notes, which is not zeroed, and is freed with the block. It is called once at most.
+func (b *Block) Reserve(bytes int) []byte {
+	b.chunk.notes = b.chunk.pass.allocate(bytes)
+	return b.chunk.notes
 }
 
 // SkipEmptyLines moves an offset at the start of a line, and its line, past those that are empty.
@@ -93,6 +101,7 @@ type chunk struct {
 	share         int64
 	final         bool
 	buffer        []byte // already filled, if the text is a stream
+	notes         []byte
 	before, after *handoff
 }
 
@@ -131,7 +140,11 @@ func (p *pass) allocate(n int) []byte {
 	return p.reader.source.Options.Budget.Raw(n + 2 + kernel.Margin)
 }
 
-func (c *chunk) free() { c.pass.reader.source.Options.Budget.Free(c.buffer) }
+func (c *chunk) free() {
+	budget := c.pass.reader.source.Options.Budget
+	budget.Free(c.buffer)
+	budget.Free(c.notes)
+}
 
 func (c *chunk) Bytes() int64 { return c.share }
 
@@ -187,7 +200,7 @@ func (c *chunk) join(tail []byte) *Block {
 		end++
 	}
 	clear(c.buffer[end:][:1+kernel.Margin])
-	return &Block{Data: c.buffer, Start: start, End: end, Line: c.before.line, Final: c.final, State: c.before.state}
+	return &Block{Data: c.buffer, Start: start, End: end, Line: c.before.line, Final: c.final, State: c.before.state, chunk: c}
 }
 
 // RowTooLong is the error for a row past the limit.

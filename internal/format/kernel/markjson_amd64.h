@@ -1,16 +1,16 @@
-// The body of splitJSONAVX2 and splitJSONAVX512. OTHER is the backslash.
+// The body of markJSONAVX2 and markJSONAVX512. OTHER is the backslash.
 
 	MOVQ data+0(FP), SI
 	MOVQ from+8(FP), R8
 	MOVQ to+16(FP), R9
-	MOVQ out+24(FP), DI
+	MOVQ marks+24(FP), DI
 	MOVL $0x2c, AX
 	SPREAD(DELIMITER)
 	MOVL $0x0a, AX
 	SPREAD(NEWLINE)
 	MOVL $0x5c, AX
 	SPREAD(OTHER)
-	START_SPLIT
+	START_MARKS
 	XORL R12, R12                 // the step's first byte is escaped
 	MOVQ $0xAAAAAAAAAAAAAAAA, R14
 
@@ -27,15 +27,17 @@ strings:
 	MATCHES(NEWLINE, CX)
 	QUOTED(AX, AX)
 	ANDNQ BX, AX, BX
-	COUNT_SEPARATORS
-	FEW_OFFSETS
-	MOVQ R13, DI
+	ORQ  CX, BX
+	MOVQ BX, Mark_Separators(DI)
+	MOVQ CX, Mark_Newlines(DI)
+	GATHER_HIGH_BITS
+	ADDQ $Mark__size, DI
 	ADDQ $64, R8
 	CMPQ R8, R9
 	JLT  step
-	SUBQ out+24(FP), DI
-	MOVQ s+32(FP), AX
-	END_SPLIT
+	HIGH_BITS(DX)
+	MOVQ DX, nonASCII+32(FP)
+	VZEROUPPER
 	RET
 
 backslashes:
