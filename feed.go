@@ -12,12 +12,13 @@ import (
 	"ingest/pipeline/source"
 )
 
-// Files are claimed in groups that start at one file and grow to these bounds, so that
+// Files are claimed in groups that start at a small share of them and grow to these bounds, so that
 // processes share out a few files, and many small ones cost few requests.
 const (
 	maxClaimedFiles = 4096
 	maxClaimedBytes = 16 << 20
 	claimGrowth     = 8
+	firstClaimShare = 64
 	// A group of many files may have this much for each, as it costs a swap of every board.
 	claimedBytesPerFile = 16 << 10
 )
@@ -37,7 +38,8 @@ type feed struct {
 }
 
 func (a *attempt) newFeed(in *input) *feed {
-	f := &feed{input: in, attempt: a, readsAll: a.checking || a.readsAll(in), waiting: in.queue, groupFiles: 1}
+	f := &feed{input: in, attempt: a, readsAll: a.checking || a.readsAll(in), waiting: in.queue}
+	f.groupFiles = min(max(1, len(in.queue)/firstClaimShare), maxClaimedFiles)
 	if in.window != nil && !in.window.Shared || a.opts.Hosting.isPart() {
 		f.groupFiles = maxClaimedFiles
 	}

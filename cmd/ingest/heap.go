@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
@@ -10,6 +11,9 @@ import (
 const (
 	heapCheckInterval = 100 * time.Millisecond
 	mostHugeBytes     = 160 << 20
+	// The heap grows by so many percent between collections: by more once they have come in quick
+	// succession, and before the first, which a small job then never needs.
+	usualGrowth, eagerGrowth = 100, 200
 )
 
 // limitHeap holds the process to the given memory. Left alone, the collector lets the heap grow to
@@ -19,14 +23,30 @@ func limitHeap(memory int64) {
 		return
 	}
 	debug.SetMemoryLimit(heapLimit(memory, 0))
-	go useHugePages(min(memory/8*5, mostHugeBytes))
-	go func() {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		for range time.Tick(heapCheckInterval) {
-			metrics.Read(live)
-			debug.SetMemoryLimit(heapLimit(memory, int64(live[0].Value.Uint64())))
+	setGrowth(eagerGrowth)
+	runtime.AddCleanup(new(*byte), func(memory int64) { go steerHeap(memory) }, memory)
+}
+
+// steerHeap starts after the first collection.
+func steerHeap(memory int64) {
+	useHugePages(min(memory/8*5, mostHugeBytes))
+	setGrowth(usualGrowth)
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}}
+	metrics.Read(samples)
+	for range time.Tick(heapCheckInterval) {
+		before := samples[1].Value.Uint64()
+		metrics.Read(samples)
+		debug.SetMemoryLimit(heapLimit(memory, int64(samples[0].Value.Uint64())))
+		if collections := samples[1].Value.Uint64() - before; collections > 1 {
+			setGrowth(eagerGrowth)
 		}
-	}()
+	}
+}
+
+func setGrowth(percent int) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+	}
 }
 
 // heapLimit leaves room for the program's code, and for huge pages that are partly used. It gives way

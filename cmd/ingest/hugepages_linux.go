@@ -6,12 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// smallHeap is left alone: a command that needs no more would lose time to clearing huge pages.
-const smallHeap = 8 << 20
-
 // useHugePages asks for them for the next stretch of the heap, which spares page faults and misses
 // of the TLB. Go has no setting for that, so it marks a block that it never touches, and frees it.
 func useHugePages(bytes int64) {
-	_ = unix.Madvise(make([]byte, bytes)[min(bytes, smallHeap):], unix.MADV_HUGEPAGE) // only a hint
+	_ = unix.Madvise(make([]byte, bytes), unix.MADV_HUGEPAGE) // only a hint
 	runtime.GC()
 }

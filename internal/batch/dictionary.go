@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/apache/arrow/go/v17/arrow"
-	"github.com/apache/arrow/go/v17/arrow/array"
 	"github.com/apache/arrow/go/v17/arrow/memory"
 )
 
@@ -100,27 +99,4 @@ func IndexedType(values arrow.DataType) *arrow.DictionaryType {
 		return shared
 	}
 	return &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: values}
-}
-
-// NewRecord builds a record with the names of schema and the types of columns, which may be
-// dictionary arrays. It takes over the caller's hold on each column.
-func NewRecord(schema *arrow.Schema, columns []arrow.Array, rows int) arrow.Record {
-	var fields []arrow.Field
-	for i, column := range columns {
-		if declared, actual := schema.Field(i).Type, column.DataType(); declared != actual && !arrow.TypeEqual(declared, actual) {
-			if fields == nil {
-				fields = schema.Fields()
-			}
-			fields[i].Type = actual
-		}
-	}
-	if fields != nil {
-		metadata := schema.Metadata()
-		schema = arrow.NewSchema(fields, &metadata)
-	}
-	record := array.NewRecord(schema, columns, int64(rows))
-	for _, column := range columns {
-		column.Release()
-	}
-	return record
 }

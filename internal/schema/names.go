@@ -130,12 +130,10 @@ func DisplayNames(fields []arrow.Field) []string {
 // two equal names the second such field), a safe name, and either in another letter case if that
 // leaves no choice.
 func Match(target []arrow.Field, names []string) []int {
-	m := matcher{target: target, found: make([]int, len(names)), taken: make([]bool, len(target)), left: len(names)}
-	for i := range m.found {
-		// The usual case, names in the order of the fields, needs no map.
-		if m.found[i] = -1; m.left == len(names)-i && i < len(target) && OriginalName(target[i]) == names[i] {
-			m.found[i], m.taken[i], m.left = i, true, m.left-1
-		}
+	m := matcher{target: target, found: slices.Repeat([]int{-1}, len(names)), taken: make([]bool, len(target)), left: min(len(names), len(target))}
+	// The usual case, names in the order of the fields, needs no map.
+	for i := 0; m.left > 0 && OriginalName(target[i]) == names[i]; i++ {
+		m.found[i], m.taken[i], m.left = i, true, m.left-1
 	}
 	m.pair(OriginalName, func(i int) string { return names[i] }, true)
 	m.pair(func(f arrow.Field) string { return f.Name }, func(i int) string { return names[i] }, true)
@@ -186,7 +184,7 @@ type matcher struct {
 	target []arrow.Field
 	found  []int
 	taken  []bool
-	left   int
+	left   int // the most pairs still to find
 }
 
 // pair matches the remaining names and fields that have equal keys: in order, or else only where

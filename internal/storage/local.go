@@ -96,11 +96,13 @@ func failure(path string, err error) error {
 	return refusal{err}
 }
 
-func statPath(path string) (unix.Stat_t, error) {
+func statPath(path string) (unix.Stat_t, error) { return statWith(unix.Stat, path) }
+
+func statWith(call func(string, *unix.Stat_t) error, path string) (unix.Stat_t, error) {
 	var stat unix.Stat_t
-	err := unix.Stat(path, &stat)
+	err := call(path, &stat)
 	for errors.Is(err, unix.EINTR) {
-		err = unix.Stat(path, &stat)
+		err = call(path, &stat)
 	}
 	if err != nil {
 		return stat, &fs.PathError{Op: "stat", Path: path, Err: err}

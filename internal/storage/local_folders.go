@@ -51,7 +51,7 @@ func syncPath(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	return errors.Join(syncBesideWork(file), file.Close())
 }
 
 // ensure creates a folder at or under root, and makes its name and its parents' durable.

@@ -7,8 +7,10 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,6 +32,9 @@ func (l *local) List(ctx context.Context, opts ListOptions) iter.Seq2[Info, erro
 	}
 }
 
+// The files of a folder are looked at listPage at a time, and no fewer than listShare by each core.
+const listPage, listShare = 2048, 256
+
 var errStopped = errors.New("the caller stopped listing")
 
 func (l *local) walk(ctx context.Context, folder string, opts ListOptions, parents []fs.FileInfo, yield func(Info, error) bool) error {
@@ -47,37 +52,63 @@ func (l *local) walk(ctx context.Context, folder string, opts ListOptions, paren
 	if err != nil {
 		return err
 	}
-	for _, key := range keys {
-		switch {
-		case !strings.HasSuffix(key, "/"):
-			err = l.yieldFile(key, yield)
-		case !opts.Shallow:
-			err = l.walk(ctx, key, opts, append(parents, self), yield)
-		case !yield(Info{Key: key, Folder: true}, nil):
-			err = errStopped
-		}
-		if err != nil {
-			return err
+	for page := range slices.Chunk(keys, listPage) {
+		for _, entry := range l.describeAll(path, folder, page) {
+			switch err = entry.err; {
+			case absent(err): // deleted since its folder was read
+				continue
+			case err != nil:
+			case entry.Folder && !opts.Shallow:
+				err = l.walk(ctx, entry.Key, opts, append(parents, self), yield)
+			case !yield(entry.Info, nil):
+				err = errStopped
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-func (l *local) yieldFile(key string, yield func(Info, error) bool) error {
-	path := filepath.Join(l.root, key)
-	stat, err := statPath(path)
-	if absent(err) {
-		// A broken link is listed, so that reading it fails instead of the file being passed over.
-		if unix.Lstat(path, &stat) != nil {
-			return nil //nolint:nilerr // deleted since its folder was read
+type listed struct {
+	Info
+	err error
+}
+
+// describeAll looks at keys of a folder, which lies at path, on every core if they are many.
+func (l *local) describeAll(path, folder string, keys []string) []listed {
+	entries, path := make([]listed, len(keys)), strings.TrimSuffix(path, "/")+"/"
+	describe := func(from, to int) {
+		for i := from; i < min(to, len(keys)); i++ {
+			entries[i].Info, entries[i].err = l.describe(path+keys[i][len(folder):], keys[i])
 		}
-	} else if err != nil {
-		return err
 	}
-	if !yield(l.info(key, &stat), nil) {
-		return errStopped
+	share := max(listShare, len(keys)/runtime.GOMAXPROCS(0)+1)
+	var helpers sync.WaitGroup
+	for from := share; from < len(keys); from += share {
+		helpers.Go(func() { describe(from, from+share) })
 	}
-	return nil
+	describe(0, share)
+	helpers.Wait()
+	return entries
+}
+
+func (l *local) describe(path, key string) (Info, error) {
+	if strings.HasSuffix(key, "/") {
+		return Info{Key: key, Folder: true}, nil
+	}
+	stat, err := statWith(unix.Lstat, path)
+	direct := stat.Mode&unix.S_IFMT != unix.S_IFLNK
+	if !direct {
+		// A broken link is listed, so that reading it fails instead of the file being passed over.
+		if target, targetErr := statPath(path); !absent(targetErr) {
+			stat, err = target, targetErr
+		}
+	}
+	info := l.info(key, &stat)
+	info.Direct = direct
+	return info, err
 }
 
 // children returns the wanted keys directly in a folder, in order. Those of folders end with a slash.

@@ -125,7 +125,7 @@ func writeDraft(path string, data []byte) (stat unix.Stat_t, err error) {
 	if err := os.Chtimes(path, time.Time{}, time.Now()); err != nil {
 		return stat, err
 	}
-	if err := file.Sync(); err != nil {
+	if err := syncBesideWork(file); err != nil {
 		return stat, err
 	}
 	return statFile(file)

@@ -46,6 +46,7 @@ type Info struct {
 	Modified time.Time // by the store's clock
 	Version  Version
 	Folder   bool // a common prefix in a shallow listing; Key ends with a slash; a local one may be empty
+	Direct   bool // known from a listing to be no symbolic link
 }
 
 // ListOptions selects the keys of a listing.

@@ -173,7 +173,7 @@ func (p *place) add(object storage.Info) error {
 	key := storage.Location{Bucket: p.bucket, Path: object.Key}.String()
 	if p.bucket == "" {
 		var err error
-		if key, err = p.resolve("/" + object.Key); p.watching && errors.Is(err, fs.ErrNotExist) {
+		if key, err = p.resolve("/"+object.Key, object.Direct); p.watching && errors.Is(err, fs.ErrNotExist) {
 			return nil
 		} else if err != nil {
 			return err
@@ -198,13 +198,13 @@ func (p *place) add(object storage.Info) error {
 }
 
 // resolve follows the links in a local path, looking at each folder only once.
-func (f *finder) resolve(name string) (string, error) {
-	info, err := os.Lstat(name)
-	if err != nil {
-		return "", err
-	}
-	if info.Mode()&fs.ModeSymlink != 0 {
-		return filepath.EvalSymlinks(name)
+func (f *finder) resolve(name string, direct bool) (_ string, err error) {
+	if !direct {
+		if info, err := os.Lstat(name); err != nil {
+			return "", err
+		} else if info.Mode()&fs.ModeSymlink != 0 {
+			return filepath.EvalSymlinks(name)
+		}
 	}
 	folder, base := path.Split(name)
 	resolved, ok := f.folders[folder]

@@ -18,8 +18,8 @@ import (
 const (
 	// opensAhead files are opened while earlier ones are read, which hides the cost of small files.
 	opensAhead = 8
-	// Of a group of more than twice askAhead files, so many are left when the next group is asked for.
-	askAhead = 200
+	// Of a group of at least longGroup files, half are left when the next group is asked for.
+	longGroup = 100
 )
 
 // Reading is one pass over some files, as a step of a pipeline.
@@ -29,7 +29,7 @@ type Reading struct {
 	// IgnoreUnknown leaves out the columns that Schema lacks. Otherwise one is an error.
 	IgnoreUnknown bool
 	// Next returns the next files to read, or none at the end. It is called only when
-	// nearly all earlier ones are under way, so it may claim files for this process.
+	// earlier ones are running out, so it may claim files for this process.
 	Next func(context.Context) ([]*File, error)
 	// MayWiden reports whether a value of a file that Schema cannot hold should end the pass
 	// with a *MisfitError. Otherwise it is a bad row.
@@ -172,8 +172,8 @@ func (p *pass) openAhead(ctx context.Context) error {
 		if p.asked = nil; next.err != nil || len(next.files) == 0 {
 			return cmp.Or(next.err, io.EOF)
 		}
-		if p.waiting = next.files; len(p.waiting) > 2*askAhead {
-			p.askAt = askAhead
+		if p.waiting = next.files; len(p.waiting) >= longGroup {
+			p.askAt = len(p.waiting) / 2
 		}
 	}
 	for ; len(p.waiting) > 0 && len(p.opened) < opensAhead; p.waiting = p.waiting[1:] {

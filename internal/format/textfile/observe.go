@@ -71,6 +71,11 @@ func (s *survey) extend(ctx context.Context, limit int64, wanted func() bool) er
 	return s.err
 }
 
+// sampleEnd overlooks a short header, which would otherwise leave one more block to one core.
+func (r *reader) sampleEnd() int64 {
+	return int64(r.layout.Skip/surveyBlockBytes*surveyBlockBytes + sampleBytes)
+}
+
 func always() bool { return true }
 
 func (r *reader) Observe(ctx context.Context, into *infer.Inference, whole bool) error {
@@ -80,7 +85,7 @@ func (r *reader) Observe(ctx context.Context, into *infer.Inference, whole bool)
 	}
 	defer s.pass.close()
 	some := func(has func(*infer.Shape) bool) bool { return slices.ContainsFunc(s.seen.Shapes(), has) }
-	_ = s.extend(ctx, int64(r.layout.Skip)+sampleBytes, always) // the error is kept
+	_ = s.extend(ctx, r.sampleEnd(), always) // the error is kept
 	_ = s.extend(ctx, longSampleBytes, func() bool { return !whole && some((*infer.Shape).IsEmpty) })
 	err = s.extend(ctx, wholeText, func() bool { return whole || s.seen.Count() == 0 || some((*infer.Shape).Unsettled) })
 	if err != nil {
@@ -115,7 +120,7 @@ func (r *reader) notationOf(ctx context.Context, column int, enough func(infer.N
 		}
 		return !enough(found)
 	}
-	_ = s.extend(ctx, int64(r.layout.Skip)+sampleBytes, always) // the error is kept
+	_ = s.extend(ctx, r.sampleEnd(), always) // the error is kept
 	err = s.extend(ctx, wholeText, unsettled)
 	unsettled()
 	return found, err
