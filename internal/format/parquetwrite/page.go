@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
+	"slices"
 
 	"github.com/parquet-go/bitpack"
 	"github.com/parquet-go/parquet-go/encoding/delta"
@@ -22,6 +23,8 @@ const (
 	compressionRest  = 15
 	// telltalePage is the size from which a page says something about the next.
 	telltalePage = 1024
+	// Where nulls or lists make DuckDB stop within a byte, it unpacks the rest of that run a value at a time.
+	realigningRun = 256
 )
 
 // page is a version 2 data page, or a dictionary page.
@@ -83,7 +86,7 @@ func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err er
 	switch {
 	case p.codes != nil:
 		p.encoding = format.RLEDictionary
-		body, err = s.encodeCodes(batch.View[int32](p.codes), p.codeBits)
+		body, err = s.encodeCodes(batch.View[int32](p.codes), p.codeBits, p.nulls > 0 || p.slots != p.rows)
 		e.budget.Free(p.codes)
 		p.codes = nil
 	case p.nulls == p.slots:
@@ -102,7 +105,7 @@ func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err er
 	return p.store(e, s, l, defs, reps, body, skip)
 }
 
-func (s *scratch) encodeCodes(codes []int32, width int) (_ []byte, err error) {
+func (s *scratch) encodeCodes(codes []int32, width int, hasGaps bool) (_ []byte, err error) {
 	s.encoded = append(s.encoded[:0], byte(width))
 	if len(codes) == 0 {
 		return s.encoded, nil
@@ -112,12 +115,19 @@ func (s *scratch) encodeCodes(codes []int32, width int) (_ []byte, err error) {
 		s.encoded = append(s.encoded, s.spare...)
 		return s.encoded, err
 	}
-	groups := (len(codes) + 7) / 8
-	s.encoded = binary.AppendUvarint(s.encoded, uint64(groups)<<1|1)
-	start := len(s.encoded)
-	s.encoded = append(s.encoded, make([]byte, groups*width+batch.Padding)...)
-	bitpack.Pack(s.encoded[start:], codes, uint(width))
-	return s.encoded[:start+groups*width], nil
+	longest := len(codes)
+	if hasGaps {
+		longest = realigningRun
+	}
+	for run := range slices.Chunk(codes, longest) {
+		groups := (len(run) + 7) / 8
+		s.encoded = binary.AppendUvarint(s.encoded, uint64(groups)<<1|1)
+		start := len(s.encoded)
+		s.encoded = append(s.encoded, make([]byte, groups*width+batch.Padding)...)
+		bitpack.Pack(s.encoded[start:], run, uint(width))
+		s.encoded = s.encoded[:start+groups*width]
+	}
+	return s.encoded, nil
 }
 
 // hasRuns samples whether looking for repeats is worth its time.
