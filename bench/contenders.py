@@ -3,7 +3,9 @@
 import json
 import os
 import subprocess
+import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -56,8 +58,15 @@ def ingest_load(job: Job) -> Cost:
     return time_command(load_command(job))
 
 
-def ingest_on_one_core(job: Job) -> Cost:
-    return time_command(["taskset", "--cpu-list", str(min(os.sched_getaffinity(0))), *load_command(job)])
+def ingest_on_one_core(job: Job, core: int = 0) -> Cost:
+    return time_command(["taskset", "--cpu-list", str(sorted(os.sched_getaffinity(0))[core]), *load_command(job)])
+
+
+def ingest_twice_at_once(job: Job) -> Cost:
+    """Returns the cost of one of two loads that share only the machine, and so the most that a second core adds."""
+    with tempfile.TemporaryDirectory(dir=Path(job.target).parent) as other, ThreadPoolExecutor() as pool:
+        first, second = pool.map(ingest_on_one_core, [job, replace(job, target=other)], [0, -1])
+    return Cost((first.wall + second.wall) / 4, (first.cpu + second.cpu) / 2, first.rss)
 
 
 def ingest_append_each(job: Job) -> None:
@@ -226,6 +235,7 @@ def spark_write(job: Job) -> Cost:
 
 LOAD = Contender("ingest", ingest_load, ours=True, files=hudi_files)
 ONE_CORE = Contender("ingest on one core", ingest_on_one_core, ours=True, files=hudi_files)
+PAIR = replace(LOAD, name="each of two loads", run=ingest_twice_at_once)
 CLUSTER = replace(LOAD, run=ingest_cluster, prepare=ingest_append_each)
 RUN = Contender("ingest run", ingest_run, ours=True, files=hudi_files)
 API = Contender("ingest Go API", ingest_api, ours=True, files=hudi_files)

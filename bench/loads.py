@@ -5,6 +5,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from contenders import (
     LOAD,
     ONE_CORE,
     OPTIMIZE,
+    PAIR,
     POLARS,
     RUN,
     SPARK,
@@ -31,6 +33,9 @@ from streams import HTTP, KAFKA
 
 # Such outputs stay until their case ends: ext4 without a journal is slow to create files right after many were deleted.
 MANY_FILES = 100
+# A quick case runs for so long, since three runs say little on a shared machine.
+QUICK_SECONDS = 30
+MOST_QUICK_RUNS = 15
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,7 @@ CASES = {
         "Clustering 2,000 files", "batches.csv", 2, (CLUSTER, OPTIMIZE), partition_by="bucket", stored="batches.csv"
     ),
     "cores": Case("All cores against one", "lineitem.csv", 1.8, (LOAD, ONE_CORE)),
+    "cores-apart": Case("Two one-core loads at once, against one", "lineitem.csv", 1.8, (PAIR, ONE_CORE)),
     "csv-10x": Case("CSV, ten times the input", "lineitem-10x.csv", 3.5, (LOAD, POLARS)),
     "flights": Case("Real flights, 31 MB", "flights.csv", 2, null="NA", checksum="distance"),
     "orders": Case("TPC-H orders, CSV", "orders.csv", 2, checksum="o_orderkey"),
@@ -144,7 +150,7 @@ def remove(target: str) -> None:
 
 
 def run(case: Case, runs: int, binaries: Path, data: Path, lake: str) -> list[Result]:
-    """Runs the contenders in turn, `runs` times over, and checks the outputs of the first round."""
+    """Runs the contenders in turn, at least `runs` times over, and checks the outputs of the first round."""
     source = inputs.ensure(data, case.source)
     lookup = inputs.ensure(data, case.lookup) if case.lookup else None
     job = Job(binaries, source, lookup, f"{lake}/table", case.pipeline, case.partition_by, case.key, case.null)
@@ -155,8 +161,11 @@ def run(case: Case, runs: int, binaries: Path, data: Path, lake: str) -> list[Re
 
     costs: dict[str, list[Cost]] = {contender.name: [] for contender in case.contenders}
     outputs: dict[str, Output] = {}
-    for _ in range(runs):
-        for contender in case.contenders:
+    enough = time.monotonic() + QUICK_SECONDS
+    for turn in range(max(runs, MOST_QUICK_RUNS)):
+        if turn >= runs and time.monotonic() > enough:
+            break
+        for contender in case.contenders[:: -1 if turn % 2 else 1]:
             if case.stored:
                 shutil.copytree(Path(lake, contender.name), job.target)
             warm(source)

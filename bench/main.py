@@ -26,7 +26,7 @@ GROUPS = {
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("cases", nargs="*", default=["core"], help=f"core (default), all, spark, {', '.join(CASES)}")
-    parser.add_argument("--runs", type=int, default=3, help="timed runs of each program (default 3)")
+    parser.add_argument("--runs", type=int, default=3, help="fewest timed runs of each program (default 3)")
     parser.add_argument("--seconds", type=int, help="length of each commit-rate run, instead of its own")
     parser.add_argument("--only-ingest", action="store_true", help="leave out the peers, while tuning")
     parser.add_argument(
