@@ -42,7 +42,7 @@ func chaosOfAppends(t *testing.T, commits, often int) {
 		})
 	}
 
-	read := func() (visible batchSet) {
+	read := func() (visible batchSet, ok bool) {
 		missing := batchSet{}
 		for batch := range due.Range {
 			missing[batch.(int)] = true
@@ -59,11 +59,18 @@ func chaosOfAppends(t *testing.T, commits, often int) {
 		if ok && err == nil && len(missing) > 0 {
 			t.Errorf("batches are missing: %v", slices.Sorted(maps.Keys(missing)))
 		}
-		return visible
+		return visible, ok
 	}
 	c.run(commits, often, append(actors, func() {
 		time.Sleep(500 * time.Millisecond)
 		read()
 	})...)
-	c.judge(func() contents { return read().contents() })
+	c.judge(func() contents {
+		var visible batchSet
+		eventually(t, "a read is quick enough", func() (ok bool) {
+			visible, ok = read()
+			return ok
+		})
+		return visible.contents()
+	})
 }

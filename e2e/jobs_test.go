@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -49,7 +50,7 @@ func TestKilledWorkersLeaveEachRowOnce(t *testing.T) {
 		for batch := range backfillFiles {
 			batchFile(t, dir, batch)
 		}
-		start := func() *process { return p.worker(t, queue, "--root", dir, "--rescue-after", "2s") }
+		start := func() *process { return p.worker(t, queue, "--root", dir, "--rescue-after", "5s") }
 		workers := []*process{start(), start(), start(), start()}
 		config := writeFile(t, t.TempDir(), "run.yaml", "engine: load-balancing\nfiles_per_job: 10\n")
 		load := p.loader(t, dir, "--partition-by", "side", "--run-config", config, "--queue", queue)
@@ -57,26 +58,37 @@ func TestKilledWorkersLeaveEachRowOnce(t *testing.T) {
 		ended := make(chan int, 1)
 		go func() { ended <- load.exit() }()
 
-		rescued := func() int {
-			// It fails until the job has been submitted.
-			parts := p.ingest(t, "jobs", "--queue", queue, "--parts-of", "1", "--limit", "1000", "--json")
-			parts.exit()
-			return strings.Count(parts.stdout.String(), "the worker fell silent")
+		parts := func() string {
+			list := p.ingest(t, "jobs", "--queue", queue, "--parts-of", "1", "--limit", "1000", "--json")
+			list.exit() // it fails until the job has been submitted
+			return list.stdout.String()
 		}
-		// Lifetimes grow, and a busy machine may not have begun a part by the 24th kill.
-		random, kills := rand.New(rand.NewPCG(1, 2)), 0
-		for ; len(ended) == 0 && (kills < 24 || rescued() == 0); kills++ {
-			time.Sleep(time.Duration(random.IntN(50*(kills+1))) * time.Millisecond)
+		var victims []int
+		rescued := func() (count int) {
+			list := parts()
+			for _, pid := range victims {
+				count += len(regexp.MustCompile(fmt.Sprintf(`the worker fell silent: [^/ ]*/%d/\w+"`, pid)).FindAllString(list, -1))
+			}
+			return count
+		}
+		// The first kills may land in the split. A busy machine may need more before one lands in a part.
+		const early, fewest = 4, 24
+		for random := rand.New(rand.NewPCG(1, 2)); len(ended) == 0 && (len(victims) < fewest || rescued() == 0); {
+			if len(victims) == early {
+				eventually(t, "the job is split", func() bool { return strings.Contains(parts(), `"id"`) })
+			}
+			// Lifetimes grow, so that kills land in every phase on a fast machine or a slow one.
+			time.Sleep(time.Duration(random.IntN(50*(len(victims)+1))) * time.Millisecond)
 			victim := random.IntN(len(workers))
 			must(t, workers[victim].Process.Kill())
 			workers[victim].exit()
-			workers[victim] = start()
+			victims, workers[victim] = append(victims, workers[victim].Process.Pid), start()
 		}
 		if <-ended != 0 {
 			t.Fatal(load)
 		}
 		drain(t, workers)
-		if t.Logf("%d kills, %d of them in a part", kills, rescued()); rescued() == 0 {
+		if t.Logf("%d kills, and %d reports of a part that one cut off", len(victims), rescued()); rescued() == 0 {
 			t.Error("no worker was killed in a job")
 		}
 		p.holds(t, firstBatches(backfillFiles).contents(), sqlReaders...)

@@ -66,14 +66,20 @@ func httpChaos(t *testing.T, clients int, length, life time.Duration) {
 	p.do(t, "create", "retention=30s")
 	serving, stop := context.WithCancel(t.Context())
 	var servers, senders sync.WaitGroup
+	var answered atomic.Int64
 	for _, address := range addresses {
 		servers.Go(func() {
 			var peaks []int64
-			for serving.Err() == nil {
+			for span := life; serving.Err() == nil; {
+				before := answered.Load()
 				server := p.ingest(t, "serve", "--root", p.bucket.URL(""), "--listen", address).start(t)
 				select {
-				case <-time.After(life/2 + rand.N(life/2)):
+				case <-time.After(span/2 + rand.N(span/2)):
 				case <-serving.Done():
+				}
+				// On a busy machine a life may be too short for any commit.
+				if span *= 2; answered.Load() > before {
+					span = life
 				}
 				peaks = append(peaks, peakMemory(server)>>20)
 				if _ = server.Process.Kill(); server.exit() != killed {
@@ -98,6 +104,7 @@ func httpChaos(t *testing.T, clients int, length, life time.Duration) {
 				for !t.Failed() {
 					got := send(http.MethodPost, addresses[rand.N(2)], "/v1/tables/table/rows", body, "Idempotency-Key", fmt.Sprint(number))
 					if got.status == http.StatusOK {
+						answered.Add(1)
 						break
 					} else if got.status != 0 || time.Since(end) > hang {
 						t.Error(got)

@@ -33,7 +33,9 @@ On SIGTERM it claims no more, and gives back the jobs that do not finish within 
 				return err
 			}
 			queue, err := jobs.Open(cmd.Context(), address)
-			if err != nil {
+			if err != nil && cmd.Context().Err() != nil {
+				return nil //nolint:nilerr // it was told to stop, and holds no job
+			} else if err != nil {
 				return err
 			}
 			return errors.Join(app.work(cmd.Context(), queue, opts, listen), queue.Close())
