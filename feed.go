@@ -15,10 +15,10 @@ import (
 // Files are claimed in groups that start at a small share of them and grow to these bounds, so that
 // processes share out a few files, and many small ones cost few requests.
 const (
-	maxClaimedFiles = 4096
+	maxClaimedFiles = 8192
 	maxClaimedBytes = 16 << 20
 	claimGrowth     = 8
-	firstClaimShare = 64
+	firstClaimShare = 32
 	// A group of many files may have this much for each, as it costs a swap of every board.
 	claimedBytesPerFile = 16 << 10
 )

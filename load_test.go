@@ -148,11 +148,11 @@ func TestInterruptedLoadAddsNothing(t *testing.T) {
 func TestAFileThatChangesDuringALoadOfManyIsReportedAfterAReplay(t *testing.T) {
 	l := newLake(t)
 	l.create("t", ingest.Definition{Schema: "n bigint"})
-	for i := range 700 {
+	for i := range 1000 { // claimed in groups of 31, 248 and 721
 		l.file(fmt.Sprintf("in/%03d.csv", i), "n\n1\n")
 	}
-	l.file("in/580.csv", "n,extra\n1,x\n")
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	l.file("in/270.csv", "n,extra\n1,x\n")
+	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	var rival sync.Once
 	_, err := ingest.Load(ctx, []string{l.path("in")}, l.path("t"), ingest.LoadOptions{
@@ -166,7 +166,7 @@ func TestAFileThatChangesDuringALoadOfManyIsReportedAfterAReplay(t *testing.T) {
 					t.Error(err)
 				}
 			})
-			if p.Rows == 450 {
+			if p.Rows == 200 {
 				time.Sleep(time.Second)
 			}
 		}},

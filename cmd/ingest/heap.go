@@ -11,9 +11,12 @@ import (
 const (
 	heapCheckInterval = 100 * time.Millisecond
 	mostHugeBytes     = 160 << 20
-	// The heap grows by so many percent between collections: by more once they have come in quick
-	// succession, and before the first, which a small job then never needs.
+	// firstHeap is allocated before the first collection, which a small job then never needs.
+	firstHeap = 12 << 20
+	// The heap grows by so many percent between collections, and by more while they come in quick succession.
 	usualGrowth, eagerGrowth = 100, 200
+	// The runtime first collects at this size, times the growth.
+	runtimeFirstHeap = 4 << 20
 )
 
 // limitHeap holds the process to the given memory. Left alone, the collector lets the heap grow to
@@ -23,13 +26,16 @@ func limitHeap(memory int64) {
 		return
 	}
 	debug.SetMemoryLimit(heapLimit(memory, 0))
-	setGrowth(eagerGrowth)
+	huge := min(memory/8*5, mostHugeBytes)
+	setGrowth(int(100 * (huge + firstHeap) / runtimeFirstHeap))
+	// Go has no setting for huge pages. A block is marked for them, never touched, and left to the
+	// first collection; the heap then reuses it. Only on a fresh heap is that block not cleared.
+	adviseHugePages(make([]byte, huge))
 	runtime.AddCleanup(new(*byte), func(memory int64) { go steerHeap(memory) }, memory)
 }
 
 // steerHeap starts after the first collection.
 func steerHeap(memory int64) {
-	useHugePages(min(memory/8*5, mostHugeBytes))
 	setGrowth(usualGrowth)
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}}
 	metrics.Read(samples)
@@ -39,6 +45,8 @@ func steerHeap(memory int64) {
 		debug.SetMemoryLimit(heapLimit(memory, int64(samples[0].Value.Uint64())))
 		if collections := samples[1].Value.Uint64() - before; collections > 1 {
 			setGrowth(eagerGrowth)
+		} else if collections == 0 {
+			setGrowth(usualGrowth)
 		}
 	}
 }

@@ -13,9 +13,7 @@ import (
 const (
 	// gatherBytes is how much of a staged file is collected for one system call.
 	gatherBytes = 32 << 10
-	// writeBackBytes is how much is written between two requests to start write-back.
-	writeBackBytes = 4 << 20
-	// syncBytes is how much is written between two fsyncs in the background, which empty the disk's own cache.
+	// syncBytes is how much is written between two fsyncs in the background, so that the last has little left to do.
 	syncBytes = 4 << 20
 )
 
@@ -68,7 +66,6 @@ type localUpload struct {
 	held     *os.File // nil if there was no slot to keep it open
 	gathered []byte
 	size     int64
-	flushing int64 // write-back was started up to here
 	synced   int64 // an fsync was started at this size
 	syncing  chan error
 	err      error
@@ -146,12 +143,6 @@ func (u *localUpload) append(file *os.File, p []byte) error {
 		u.size += int64(len(data))
 	}
 	u.gathered = u.gathered[:0]
-	if u.size-u.flushing >= writeBackBytes {
-		// Stopping at a round offset keeps the page that the next write extends out of it.
-		end := u.size &^ (1<<20 - 1)
-		startWriteBack(file, u.flushing, end-u.flushing)
-		u.flushing = end
-	}
 	if u.held == nil || u.size-u.synced < syncBytes || u.syncing != nil && len(u.syncing) == 0 {
 		return nil
 	} else if err := u.awaitSync(); err != nil {
