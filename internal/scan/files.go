@@ -6,15 +6,14 @@ import (
 	"fmt"
 	"io"
 	"runtime"
-	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
 	"ingest/commitlog"
 	"ingest/internal/batch"
 	"ingest/internal/format/parquetread"
-	"ingest/internal/schema"
 	"ingest/internal/schema/conform"
 	"ingest/internal/storage"
 )
@@ -56,7 +55,7 @@ func (f *openFile) close() {
 	}
 }
 
-func (s *Scan) open(ctx context.Context, file commitlog.DataFile, f *openFile) error {
+func (s *Scan) open(ctx context.Context, file commitlog.DataFile, f *openFile, last *atomic.Pointer[layout]) error {
 	handle, err := s.store.Open(ctx, storage.Info{Key: file.Path, Size: file.Bytes})
 	if err != nil {
 		return err
@@ -66,14 +65,17 @@ func (s *Scan) open(ctx context.Context, file commitlog.DataFile, f *openFile) e
 	if err != nil {
 		return err
 	}
-	stored := schema.LocateStored(footer.Schema().Fields(), s.input.Fields())
-	columns := slices.DeleteFunc(slices.Clone(stored), func(column int) bool { return column < 0 })
-	groups, err := s.holdingKeys(footer, s.matchingGroups(footer, stored), columns)
-	if err != nil {
-		return err
+	l := last.Load()
+	if l == nil || !sameFields(l.schema, footer.Schema()) {
+		if l, err = s.layoutOf(footer.Schema()); err != nil {
+			return err
+		}
+		last.Store(l)
 	}
-	f.rows = footer.Read(s.opts.Budget, columns, groups)
-	f.plan, err = s.planFor(f.rows.Schema())
+	groups, err := s.holdingKeys(footer, s.matchingGroups(footer, l.stored), l.columns)
+	if err == nil {
+		f.rows, f.plan = footer.Read(s.opts.Budget, l.columns, groups), l.plan
+	}
 	return err
 }
 
@@ -102,6 +104,7 @@ func (s *Scan) readFiles(ctx context.Context, emit func(batch.Batch) error) (err
 	parts := make(chan (<-chan decoded), min(runtime.GOMAXPROCS(0), 16))
 	go func() {
 		defer close(files)
+		var last atomic.Pointer[layout]
 		for i, file := range s.files {
 			weight := min(max(file.Bytes, room/maxFilesAhead), room/2)
 			if s.opts.Limit > 0 { // the first files may well be enough
@@ -112,7 +115,7 @@ func (s *Scan) readFiles(ctx context.Context, emit func(batch.Batch) error) (err
 			}
 			files <- start(func() *openFile {
 				f := &openFile{origin: &batch.Origin{Name: Path(s.store, file)}, weight: weight}
-				f.err = s.open(ctx, file, f)
+				f.err = s.open(ctx, file, f, &last)
 				return f
 			})
 		}

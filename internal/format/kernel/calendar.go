@@ -1,13 +1,13 @@
 package kernel
 
-import "unsafe"
-
 const (
 	// calendarDays is a little over eleven years.
 	calendarDays = 4096
 	// calendarFrom keys, and their sparse slots, no longer stay in a core's cache.
 	calendarFrom = 1024
 	dateBytes    = len("2024-01-31")
+	// These turn 24-01-31 into a count of days, as if every month had 31.
+	dateDigits, datePairs, dateWeights = 0x0f0f000f0f000f0f, 0x00ff0000ff0000ff, 12*31<<48 | 31<<24 | 1
 )
 
 // calendar remembers the indices of cells that look like dates, each in the place of its day.
@@ -50,20 +50,19 @@ func (k *Keys) lookupDates(c *Cells, from int, out []int32) int {
 	return from
 }
 
-// lookup returns the first cell that the calendar lacks, and the place for it. It checks no bounds.
+// lookup returns the first cell that the calendar lacks, and the place for it.
 func (days *calendar) lookup(c *Cells, from, quote int, out []int32) (int, *calendarDay) {
-	data, bounds, step := unsafe.Pointer(&c.Data[0]), unsafe.Pointer(&c.Bounds[0]), 4*c.Stride
-	years := unsafe.Add(data, 1+quote+2)
-	out = out[:c.N]
-	for i, at := from, from*step; uint(i) < uint(len(out)); i, at = i+1, at+step {
-		span := (*[2]uint32)(unsafe.Add(bounds, at))
-		before, end := span[0], span[1]
-		pairs := load(unsafe.Add(years, before)) & 0x0f0f000f0f000f0f * (10<<8 + 1) >> 8 & 0x00ff0000ff0000ff
-		day := &days[pairs*(12*31<<48|31<<24|1)>>48%calendarDays]
-		if uint32(day.length) != end-before || day.tail != load(unsafe.Add(data, int(end)-8)) || day.head != uint32(load(unsafe.Add(data, int(before)+1))) {
+	if useAVX2 {
+		from += lookupDatesAVX2(&c.Data[0], &c.Bounds[from*c.Stride], c.Stride, c.N-from, &out[from], days, quote)
+	}
+	for i := from; i < c.N; i++ {
+		start, end := c.Span(i)
+		pairs := Word(c.Data, start+quote+2) & dateDigits * (10<<8 + 1) >> 8 & datePairs
+		day := &days[pairs*dateWeights>>48%calendarDays]
+		if int(day.length) != end-start+1 || day.tail != Word(c.Data, end-8) || day.head != uint32(Word(c.Data, start)) {
 			return i, day
 		}
 		out[i] = int32(day.index)
 	}
-	return len(out), nil
+	return c.N, nil
 }

@@ -1,12 +1,11 @@
-// Package kernel holds the inner loops of the text readers.
+// Package kernel holds the inner loops of the readers and of the Parquet writer.
 //   - Each loop in assembly has a portable twin that gives the same result.
 //   - A loop takes only the common spelling of a value, exactly, and leaves the rest to its caller.
 //
-// Loads are wide: the bytes that a loop is given have Margin readable bytes on both sides.
+// Loads are wide: the text that a loop is given has Margin readable bytes on both sides.
 package kernel
 
 import (
-	"encoding/binary"
 	"math/bits"
 	"unsafe"
 )
@@ -51,10 +50,10 @@ func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b))
 
 // Word returns the eight bytes at an offset, the first of them lowest. It checks no bounds.
 func Word(data []byte, at int) uint64 {
-	return load(unsafe.Add(unsafe.Pointer(unsafe.SliceData(data)), at))
+	b := (*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(data)), at))
+	return uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
+		uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
 }
-
-func load(p unsafe.Pointer) uint64 { return binary.LittleEndian.Uint64((*[8]byte)(p)[:]) }
 
 // Below sets the high bit of the first byte of a word that is less than c, and perhaps of later ones.
 func Below(word uint64, c byte) uint64 { return (word - uint64(c)*ones) &^ word & highBits }

@@ -53,6 +53,9 @@ func lookupAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) 
 func lookupWordsAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
 
 //go:noescape
+func lookupDatesAVX2(data *byte, bounds *uint32, stride, n int, out *int32, days *calendar, quote int) int
+
+//go:noescape
 func shortNumbersAVX2(data *byte, bounds *uint32, stride, n int, out *uint64, mark byte) bool
 
 //go:noescape
@@ -60,3 +63,12 @@ func copyTextAVX2(data *byte, bounds *uint32, stride, n int, offsets *int32, tex
 
 //go:noescape
 func valuesAfterAVX2(data *byte, bounds *uint32, stride, n int, key *[KeyBytes]byte, length int, out *uint32) bool
+
+//go:noescape
+func range32AVX2(numbers *int32, n int, magnitude int32, lanes *[8]int32)
+
+//go:noescape
+func range64AVX2(numbers *int64, n int, magnitude int64, lanes *[8]int64)
+
+//go:noescape
+func translateAVX2(table *[16]int32, entries int, indices *int32, n int, out *int32) bool

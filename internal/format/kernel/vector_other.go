@@ -23,3 +23,9 @@ func longDoublesAVX2(*byte, *uint32, int, int, *uint64, byte, *numerals) { panic
 func copyTextAVX2(*byte, *uint32, int, int, *int32, *byte, int, *[256]byte) int { panic(noAVX2) }
 
 func valuesAfterAVX2(*byte, *uint32, int, int, *[KeyBytes]byte, int, *uint32) bool { panic(noAVX2) }
+
+func range32AVX2(*int32, int, int32, *[8]int32)               { panic(noAVX2) }
+func range64AVX2(*int64, int, int64, *[8]int64)               { panic(noAVX2) }
+func translateAVX2(*[16]int32, int, *int32, int, *int32) bool { panic(noAVX2) }
+
+func lookupDatesAVX2(*byte, *uint32, int, int, *int32, *calendar, int) int { panic(noAVX2) }

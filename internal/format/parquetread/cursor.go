@@ -4,8 +4,9 @@ import (
 	"errors"
 	"math/bits"
 
+	"ingest/internal/format/kernel"
+
 	"github.com/apache/arrow/go/v17/arrow"
-	"github.com/parquet-go/bitpack/unsafecast"
 	"github.com/parquet-go/parquet-go/format"
 )
 
@@ -251,20 +252,10 @@ func (c *cursor) readDefinitions(r *run, entries int) (present int, err error) {
 	return present, nil
 }
 
-// allBelow reports whether all numbers lie in [0, limit). It compares two to a word:
-// a top bit is set in a negative number, or once what the limit lacks to that bit is added.
+// allBelow reports whether all numbers lie in [0, limit).
 func allBelow(numbers []int32, limit int) bool {
-	const both, top = 1<<32 | 1, 1 << 31
-	pairs, lack := unsafecast.Slice[uint64](numbers), uint64(top-limit)*both
-	var seen uint64
-	for ; len(pairs) >= 4; pairs = pairs[4:] {
-		a, b, c, d := pairs[0], pairs[1], pairs[2], pairs[3]
-		seen |= a | b | c | d | (a + lack) | (b + lack) | (c + lack) | (d + lack)
-	}
-	for _, n := range numbers[len(numbers)&^7:] {
-		seen |= uint64(uint32(n)) | uint64(uint32(n)+uint32(lack))
-	}
-	return seen&(top*both) == 0
+	least, most := kernel.Range(numbers, 0)
+	return least >= 0 && most < int64(limit)
 }
 
 // resolve replaces the indices of a run by their values.

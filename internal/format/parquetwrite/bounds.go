@@ -13,6 +13,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"ingest/internal/batch"
+	"ingest/internal/format/kernel"
 )
 
 // maxBoundBytes is the longest text that a footer gives exactly.
@@ -43,45 +44,21 @@ func boundsOf(l *leaf, v values) bounds {
 	var least, most int64
 	switch l.physical {
 	case format.Boolean:
-		least, most = integerBounds(v.data)
+		least, most = kernel.Range(v.data, 0)
 	case format.Int32:
-		least, most = integerBounds(batch.View[int32](v.data))
+		least, most = kernel.Range(batch.View[int32](v.data), 0)
 	case format.Int64:
-		least, most = integerBounds(batch.View[int64](v.data))
+		least, most = kernel.Range(batch.View[int64](v.data), 0)
 	case format.Float:
-		least, most = floatBounds(batch.View[int32](v.data), math.MaxInt32)
+		least, most = kernel.Range(batch.View[int32](v.data), math.MaxInt32)
 	case format.Double:
-		least, most = floatBounds(batch.View[int64](v.data), math.MaxInt64)
+		least, most = kernel.Range(batch.View[int64](v.data), math.MaxInt64)
 	case format.FixedLenByteArray:
 		return decimalBounds(batch.View[decimal](v.data))
 	default:
 		return textBounds(v)
 	}
 	return bounds{any: true, min: widened(least), max: widened(most)}
-}
-
-// integerBounds has no branch on the values, which would be mispredicted where they rise in steps.
-func integerBounds[T byte | int32 | int64](numbers []T) (int64, int64) {
-	least, most := int64(numbers[0]), int64(numbers[0])
-	for i := 0; i+1 < len(numbers); i += 2 {
-		a, b := int64(numbers[i]), int64(numbers[i+1])
-		least, most = min(least, min(a, b)), max(most, max(a, b))
-	}
-	last := int64(numbers[len(numbers)-1])
-	return min(least, last), max(most, last)
-}
-
-// sortable turns the bits of a float into an integer of the same order, and back.
-func sortable(floatBits, magnitude int64) int64 { return floatBits ^ floatBits>>63&magnitude }
-
-func floatBounds[T int32 | int64](floats []T, magnitude int64) (least, most int64) {
-	least, most = math.MaxInt64, math.MinInt64
-	for _, f := range floats {
-		if n := sortable(int64(f), magnitude); n < least || n > most {
-			least, most = min(least, n), max(most, n)
-		}
-	}
-	return least, most
 }
 
 func decimalBounds(numbers []decimal) bounds {
@@ -194,7 +171,7 @@ func (b *bounds) encode(l *leaf, limit int) (least, most []byte) {
 		if high == negativeZero {
 			high = zero
 		}
-		low, high = sortable(low, magnitude), sortable(high, magnitude)
+		low, high = kernel.Sortable(low, magnitude), kernel.Sortable(high, magnitude)
 	}
 	both := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(make([]byte, 0, 16), uint64(low)), uint64(high))
 	return both[:l.width:l.width], both[8:][:l.width]

@@ -10,6 +10,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"ingest/internal/batch"
+	"ingest/internal/format/kernel"
 )
 
 const (
@@ -227,7 +228,7 @@ func (d *dictionary) translationOf(c *column, slots int) []int32 {
 
 // translate sets the code for each index into the dictionary of c.
 func (d *dictionary) translate(c *column, table, indices, codes []int32) {
-	if lookUp(table, indices, codes) {
+	if kernel.Translate(table, indices, codes) {
 		return
 	}
 	for i, index := range indices {
@@ -239,24 +240,4 @@ func (d *dictionary) translate(c *column, table, indices, codes []int32) {
 		}
 		codes[i] = table[index]
 	}
-}
-
-// lookUp translates indices, and reports whether none was unseen.
-func lookUp(table, indices, codes []int32) bool {
-	var signs int32
-	from, to := batch.View[[8]int32](indices), batch.View[[8]int32](codes[:len(indices)])
-	for i := range min(len(from), len(to)) {
-		in, out := &from[i], &to[i]
-		a, b, c, d := table[in[0]], table[in[1]], table[in[2]], table[in[3]]
-		out[0], out[1], out[2], out[3] = a, b, c, d
-		signs |= a | b | c | d
-		a, b, c, d = table[in[4]], table[in[5]], table[in[6]], table[in[7]]
-		out[4], out[5], out[6], out[7] = a, b, c, d
-		signs |= a | b | c | d
-	}
-	for i := 8 * len(from); i < len(indices); i++ {
-		codes[i] = table[indices[i]]
-		signs |= codes[i]
-	}
-	return signs >= 0
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"ingest/internal/batch"
+	"ingest/internal/format/kernel"
 )
 
 // A pack is read only by the process that wrote it. It has a section for the rows' tags, and one for each column:
@@ -50,7 +51,7 @@ func newField(least, most int64, numbers func(work *scratch, piece int) []int64)
 func (s *Spool) measuredField(work *scratch, numbers func(work *scratch, piece int) []int64) field {
 	var least, most int64 = math.MaxInt64, math.MinInt64
 	for i := range s.pieces {
-		low, high := integerBounds(numbers(work, i))
+		low, high := kernel.Range(numbers(work, i), 0)
 		least, most = min(least, low), max(most, high)
 	}
 	return newField(least, most, numbers)

@@ -9,6 +9,7 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"ingest/internal/batch"
+	"ingest/internal/format/kernel"
 )
 
 // CanAdopt reports whether this Encoder could have written a file's row groups, so that they can move
@@ -69,11 +70,11 @@ func decodeBound(l *leaf, stored []byte) decimal {
 	case format.Int32:
 		return widened(int64(int32(binary.LittleEndian.Uint32(stored))))
 	case format.Float:
-		return widened(sortable(int64(int32(binary.LittleEndian.Uint32(stored))), math.MaxInt32))
+		return widened(kernel.Sortable(int64(int32(binary.LittleEndian.Uint32(stored))), math.MaxInt32))
 	case format.Int64:
 		return widened(int64(binary.LittleEndian.Uint64(stored)))
 	case format.Double:
-		return widened(sortable(int64(binary.LittleEndian.Uint64(stored)), math.MaxInt64))
+		return widened(kernel.Sortable(int64(binary.LittleEndian.Uint64(stored)), math.MaxInt64))
 	}
 	whole := append(bytes.Repeat([]byte{byte(int8(stored[0]) >> 7)}, 16-len(stored)), stored...)
 	return decimal{high: int64(binary.BigEndian.Uint64(whole)), low: binary.BigEndian.Uint64(whole[8:])}
