@@ -14,7 +14,7 @@ const (
 	// gatherBytes is how much of a staged file is collected for one system call.
 	gatherBytes = 32 << 10
 	// syncBytes is how much is written between two fsyncs in the background, so that the last has little left to do.
-	syncBytes = 4 << 20
+	syncBytes = 12 << 20
 )
 
 // heldUploads bounds the staged files that stay open. The others are opened for each write.

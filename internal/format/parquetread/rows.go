@@ -69,6 +69,9 @@ func (r *Rows) Schema() *arrow.Schema { return r.schema }
 // openAhead opens up to most row groups: the next in any case if none is being read, and others as memory allows.
 func (r *Rows) openAhead(most int) {
 	room := r.budget.Limit() / aheadShare
+	if r.copyable { // little else is done to its rows, so decompression must start earlier
+		room *= 2
+	}
 	for _, g := range r.ahead {
 		room -= g.footprint
 	}
