@@ -15,6 +15,8 @@ const (
 	unknownKey = -1
 	// rivalKey is the name of a field that another key of this input has taken.
 	rivalKey = -2
+	// keyOfBadRow is a new key in a malformed row, which must not take a field from the keys of others.
+	keyOfBadRow = -3
 )
 
 // spareKeys bounds what a struct remembers of keys that name none of its fields.
@@ -73,6 +75,8 @@ func (n *node) field(data []byte, start, end int) int {
 	e := t.find(data, start, end)
 	if e.written != "" {
 		return e.field
+	} else if !n.builder.shredder.rowIsSound() {
+		return keyOfBadRow
 	}
 	field := n.resolve(string(jsonlex.KeyText(data[start:end], &n.builder.text)))
 	if t.used >= len(t.entries)/2 {

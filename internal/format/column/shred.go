@@ -17,9 +17,10 @@ import (
 // shredder walks JSON values, and notes in each node's slots where its own lie.
 // Its methods return the offset after a value, or a negative number if the row is given up.
 type shredder struct {
-	builder *Builder
-	data    []byte
-	start   int // of the row
+	builder    *Builder
+	data       []byte
+	start, end int  // of the row
+	sound      bool // the row is known to be well formed
 	// marks has a bit for each byte of the row at which a string may end.
 	marks []byte
 	row   int // in the window
@@ -55,7 +56,8 @@ func (s *shredder) shred(n *node, row int, data []byte, start, end int) bool {
 	faults, kept := len(s.builder.faults), data[end]
 	data[end] = 0
 	s.data, s.row, s.limit = data, row, s.count+format.MaxRowValues
-	s.start, s.marks = start, slices.Grow(s.marks[:0], (end-start)/8+kernel.Margin)[:(end-start)/8+kernel.Margin]
+	s.start, s.end, s.sound = start, end, false
+	s.marks = slices.Grow(s.marks[:0], (end-start)/8+kernel.Margin)[:(end-start)/8+kernel.Margin]
 	kernel.MarkStringEnds(data, start, end+1, s.marks)
 	n.reserve(row + 1)
 	at := jsonlex.Space(data, start)
@@ -67,6 +69,11 @@ func (s *shredder) shred(n *node, row int, data []byte, start, end int) bool {
 	ok := at >= 0 && jsonlex.Space(data, at) == end
 	data[end] = kept
 	return ok || at < 0 && len(s.builder.faults) > faults && s.count > s.limit
+}
+
+func (s *shredder) rowIsSound() bool {
+	s.sound = s.sound || jsonlex.Fault(s.data, s.start, s.end) == ""
+	return s.sound
 }
 
 func (s *shredder) fault(f fault) {
@@ -164,6 +171,8 @@ func (s *shredder) object(n *node, index, at, depth int) int {
 		}
 		if field := n.field(data, at, keyEnd); field >= 0 && n.children[field].slots[index] == absent {
 			at = s.value(n.children[field], index, value, depth)
+		} else if field == keyOfBadRow {
+			return jsonlex.Malformed
 		} else {
 			s.stray(n, field, data[at:keyEnd])
 			at = jsonlex.ValueEnd(data, value, depth)

@@ -82,6 +82,7 @@ func TestAMalformedLineCostsNoOther(t *testing.T) {
 			t.Errorf("%s: got bad rows %v, and good ones on lines %v", line, got.bad, got.lines)
 		}
 	}
+	load{text: `{"A":1,"o":{"X":1}` + "\n" + `{"a":2,"o":{"x":3}}`, name: "a.jsonl"}.expect(t, "a bigint, o struct<x bigint>", `2,{"x":3}`)
 	load{text: `{"a":1,"b"` + "\n" + `{"a":2}`}.expect(t, "a bigint", "2")
 	load{text: "[{\"a\":1},\n{\"a\":2}"}.refused(t, "line 2", "cut short")
 	load{text: "[{\"a\":1}\n{\"a\":2}]"}.refused(t, "line 2", "comma")
