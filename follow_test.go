@@ -186,3 +186,12 @@ func TestEndlessSourceNeedsRowByRowSteps(t *testing.T) {
 		l.wantError(err, "is endless")
 	}
 }
+
+func TestAStopDuringTheStartIsClean(t *testing.T) {
+	l := newLake(t)
+	l.file("in/a.csv", "n\n1\n")
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := ingest.Load(ctx, []string{l.path("in")}, l.path("t"), ingest.LoadOptions{Input: ingest.InputOptions{Watch: true}})
+	l.must(err)
+}
