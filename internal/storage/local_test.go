@@ -219,3 +219,25 @@ func BenchmarkLocalFilesInNewFolders(b *testing.B) {
 		check(b, group.Wait())
 	}
 }
+
+func TestALargeFolderIsListedInOrder(t *testing.T) {
+	root := t.TempDir()
+	var want []storage.Info
+	for i := range 2500 {
+		info := storage.Info{Key: fmt.Sprintf("%04d", i), Size: int64(i % 7), Direct: i%700 != 699}
+		if path := filepath.Join(root, info.Key); info.Direct {
+			check(t, os.WriteFile(path, make([]byte, info.Size), 0o666))
+		} else {
+			check(t, os.Symlink(fmt.Sprintf("%04d", info.Size), path))
+		}
+		want = append(want, info)
+	}
+	var got []storage.Info
+	for info, err := range open(t, root, storage.Options{}).List(t.Context(), storage.ListOptions{}) {
+		check(t, err)
+		got = append(got, storage.Info{Key: info.Key, Size: info.Size, Direct: info.Direct})
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("listed %d of %d files, or not as they are", len(got), len(want))
+	}
+}

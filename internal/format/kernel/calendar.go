@@ -3,7 +3,7 @@ package kernel
 const (
 	// calendarDays is a little over eleven years.
 	calendarDays = 4096
-	// calendarFrom keys, and their sparse slots, no longer stay in a core's cache.
+	// Once there is room for calendarFrom keys, their sparse slots no longer stay in a core's cache.
 	calendarFrom = 1024
 	dateBytes    = len("2024-01-31")
 	// These turn 24-01-31 into a count of days, as if every month had 31.
@@ -11,7 +11,7 @@ const (
 )
 
 // calendar remembers the indices of cells that look like dates, each in the place of its day.
-// That is a tenth of the memory that their slots and entries touch, and there are no collisions.
+// It touches far less memory than their slots and entries do, and near days never collide.
 type calendar [calendarDays]calendarDay
 
 // calendarDay holds a cell as its first and its last bytes, which cover a date in quotes.
