@@ -7,15 +7,32 @@
 	VMOVQ        AX, x;      \
 	VPBROADCASTQ x, y
 
+// R11 is the slots, R12 their mask, and R13 the entries.
+#define START_LOOKUP \
+	START_CELLS;                  \
+	MOVQ out+32(FP), DI;          \
+	MOVQ k+40(FP), AX;            \
+	MOVQ Keys_slots(AX), R11;     \
+	MOVQ (Keys_slots+8)(AX), R12; \
+	DECQ R12;                     \
+	MOVQ Keys_entries(AX), R13
+
+// Takes a hash in AX. Sets DX to the index in its slot, and BX to the offset of that entry.
+#define READ_SLOT \
+	ANDL    R12, AX;                      \
+	MOVWLZX (R11)(AX*2), BX;              \
+	LEAL    -(const_Negatives+1)(BX), DX; \
+	SHLL    $5, BX
+
+#define NEXT_SLOT \
+	TESTL BX, BX; \
+	JZ    missed; \
+	INCL  AX;     \
+	JMP   probe
+
 // func lookupAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
 TEXT ·lookupAVX2(SB), NOSPLIT, $0-56
-	START_CELLS
-	MOVQ out+32(FP), DI
-	MOVQ k+40(FP), AX
-	MOVQ Keys_slots(AX), R11
-	MOVQ (Keys_slots+8)(AX), R12
-	DECQ R12
-	MOVQ Keys_entries(AX), R13
+	START_LOOKUP
 	LEAQ tail<>(SB), R14
 	PCALIGN $32
 
@@ -34,10 +51,7 @@ cell:
 	VMOVD        X2, AX
 
 probe:
-	ANDL    R12, AX
-	MOVWLZX (R11)(AX*2), BX
-	LEAL    -(const_Negatives+1)(BX), DX
-	SHLL    $5, BX
+	READ_SLOT
 	VPXOR   (R13)(BX*1), Y0, Y1
 	VPTEST  Y1, Y1
 	JNZ     differs
@@ -50,10 +64,7 @@ done:
 	RET
 
 differs:
-	TESTL BX, BX
-	JZ    missed
-	INCL  AX
-	JMP   probe
+	NEXT_SLOT
 
 long:
 	MOVQ $-1, AX
@@ -66,13 +77,7 @@ missed:
 
 // func lookupWordsAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
 TEXT ·lookupWordsAVX2(SB), NOSPLIT, $0-56
-	START_CELLS
-	MOVQ out+32(FP), DI
-	MOVQ k+40(FP), AX
-	MOVQ Keys_slots(AX), R11
-	MOVQ (Keys_slots+8)(AX), R12
-	DECQ R12
-	MOVQ Keys_entries(AX), R13
+	START_LOOKUP
 	LEAQ tail<>+24(SB), R14
 	PCALIGN $32
 
@@ -88,10 +93,7 @@ cell:
 	CRC32Q  R15, AX
 
 probe:
-	ANDL    R12, AX
-	MOVWLZX (R11)(AX*2), BX
-	LEAL    -(const_Negatives+1)(BX), DX
-	SHLL    $5, BX
+	READ_SLOT
 	CMPQ    R15, (R13)(BX*1)
 	JNE     differs
 	MOVL    DX, (DI)(CX*4)
@@ -102,10 +104,7 @@ done:
 	RET
 
 differs:
-	TESTL BX, BX
-	JZ    missed
-	INCL  AX
-	JMP   probe
+	NEXT_SLOT
 
 missed:
 	MOVQ    k+40(FP), BX
