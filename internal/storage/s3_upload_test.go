@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -93,7 +94,11 @@ func TestAFailedPartFailsTheUpload(t *testing.T) {
 			t.Errorf("got %v, then %v", writeErr, err)
 		}
 		check(t, upload.Abort())
-		if seen := server.seen(); seen[len(seen)-1].Method != http.MethodDelete {
+		// A part that was cancelled on its way may reach the server later still.
+		aborts := func(r *http.Request) bool {
+			return r.Method == http.MethodDelete && r.URL.Query().Get("uploadId") == "id"
+		}
+		if !slices.ContainsFunc(server.seen(), aborts) {
 			t.Error("the upload was left open")
 		}
 	})
