@@ -88,7 +88,8 @@ func TestKilledWorkersLeaveEachRowOnce(t *testing.T) {
 			t.Fatal(load)
 		}
 		drain(t, workers)
-		if t.Logf("%d kills, and %d reports of a part that one cut off", len(victims), rescued()); rescued() == 0 {
+		reports := rescued()
+		if t.Logf("%d kills, and %d reports of a part that one cut off", len(victims), reports); reports == 0 {
 			t.Error("no worker was killed in a job")
 		}
 		p.holds(t, firstBatches(backfillFiles).contents(), sqlReaders...)

@@ -12,10 +12,13 @@ import (
 // NewRecord builds a record with the names of schema and the types of columns, which may be
 // dictionary arrays. It takes over the caller's hold on each column.
 func NewRecord(schema *arrow.Schema, columns []arrow.Array, rows int) arrow.Record {
+	if len(columns) != schema.NumFields() && len(columns)+rows > 0 {
+		panic(fmt.Sprintf("batch: %d columns for %d fields", len(columns), schema.NumFields()))
+	}
 	var fields []arrow.Field
 	for i, column := range columns {
-		if len(columns) != schema.NumFields() || column.Len() < rows {
-			panic(fmt.Sprintf("batch: column %d of %d has %d rows, in a record of %d columns and %d rows", i, len(columns), column.Len(), schema.NumFields(), rows))
+		if column.Len() < rows {
+			panic(fmt.Sprintf("batch: column %d has %d of %d rows", i, column.Len(), rows))
 		}
 		if declared, actual := schema.Field(i).Type, column.DataType(); declared != actual && !arrow.TypeEqual(declared, actual) {
 			if fields == nil {

@@ -66,7 +66,7 @@ func (s *Scan) open(ctx context.Context, file commitlog.DataFile, f *openFile, l
 		return err
 	}
 	l := last.Load()
-	if l == nil || !sameFields(l.schema, footer.Schema()) {
+	if l == nil || !l.schema.Equal(footer.Schema()) {
 		if l, err = s.layoutOf(footer.Schema()); err != nil {
 			return err
 		}

@@ -26,13 +26,3 @@ func (s *Scan) layoutOf(file *arrow.Schema) (_ *layout, err error) {
 	l.plan, err = s.planFor(arrow.NewSchema(fields, nil))
 	return l, err
 }
-
-// sameFields is Equal without reflection over the usual types.
-func sameFields(a, b *arrow.Schema) bool {
-	same := a.NumFields() == b.NumFields()
-	for i := 0; same && i < a.NumFields(); i++ {
-		x, y := a.Field(i), b.Field(i)
-		same = x.Name == y.Name && x.Type == y.Type && x.Metadata.Len()+y.Metadata.Len() == 0 || x.Equal(y)
-	}
-	return same
-}

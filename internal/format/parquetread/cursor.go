@@ -4,10 +4,10 @@ import (
 	"errors"
 	"math/bits"
 
-	"ingest/internal/format/kernel"
-
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/parquet-go/parquet-go/format"
+
+	"ingest/internal/format/kernel"
 )
 
 // plainDictionary is the older name of both dictionary encodings, which many writers still use.
