@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/segmentio/asm/utf8"
 
@@ -114,11 +113,8 @@ func (w *window) scan(limit, room int) bool {
 	marks := w.marks[first:kernel.Steps(limit-w.block.Start)]
 	marks[0].Separators &^= 1<<before - 1 // those of earlier rows
 	marks[0].Newlines &^= 1<<before - 1
-	needed := 1 + (len(marks)+1)*kernel.Step
-	bounds := slices.Grow(w.bounds[:0], needed)[:needed]
-	w.bounds, w.step, bounds[0] = bounds, 1, uint32(w.next-1)
-	separators, newlines := kernel.Offsets(marks, w.next-before, bounds[1:])
-	if newlines == 0 || separators < newlines*width {
+	bounds, newlines := kernel.Offsets(marks, w.next-before, w.next, w.bounds)
+	if w.bounds, w.step = bounds, 1; newlines == 0 || len(bounds) <= newlines*width {
 		return false
 	}
 	returns := false

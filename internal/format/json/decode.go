@@ -106,11 +106,9 @@ func (d *decoder) split() (w column.Window, ok bool) {
 	limit := min(start+windowBytes*min(max(1, width/32), 8), d.rows.block.End)
 	steps := kernel.Steps(limit - start)
 	d.marks = slices.Grow(d.marks[:0], steps)[:steps]
-	ascii, needed := kernel.MarkJSON(data, start, limit, d.marks), 1+(steps+1)*kernel.Step
-	separators := slices.Grow(d.separators[:0], needed)[:needed]
-	d.separators, separators[0] = separators, uint32(start-1)
-	found, newlines := kernel.Offsets(d.marks, start, separators[1:])
-	if newlines == 0 || found < newlines*width {
+	ascii := kernel.MarkJSON(data, start, limit, d.marks)
+	separators, newlines := kernel.Offsets(d.marks, start, start, d.separators)
+	if d.separators = separators; newlines == 0 || len(separators) <= newlines*width {
 		return w, false
 	}
 	for at := width; at <= newlines*width; at += width {

@@ -81,13 +81,13 @@ func TestScansAgreeWithAByteAtATime(t *testing.T) {
 		}
 		for json, want := range want {
 			got := twins(t, text, func() []any {
-				out, marks := make([]uint32, len(text)+2*Step), make([]Mark, Steps(len(text)))
+				marks := make([]Mark, Steps(len(text)))
 				ascii := MarkCSV(data, 1, 1+len(text), ',', '\n', marks).NonASCII == 0
 				if json {
 					ascii = MarkJSON(data, 1, 1+len(text), marks)
 				}
-				separators, newlines := Offsets(marks, 1, out)
-				return []any{out[:separators], !ascii, newlines}
+				bounds, newlines := Offsets(marks, 1, 1, nil)
+				return []any{bounds[1:], !ascii, newlines}
 			})
 			if !reflect.DeepEqual(got[0], want) || got[1] != strings.Contains(text, "é") {
 				t.Fatalf("%q, JSON %v: got %v, want %v", text, json, got, want)

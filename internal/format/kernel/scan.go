@@ -1,6 +1,9 @@
 package kernel
 
-import "math/bits"
+import (
+	"math/bits"
+	"slices"
+)
 
 // Step is the number of bytes that a scan takes at once. It reads to the end of its last step.
 const Step = 64
@@ -90,10 +93,17 @@ func MarkJSON(data []byte, from, to int, marks []Mark) (ascii bool) {
 	return high == 0
 }
 
-// Offsets lists the separators of marks, the first of which is for the Step at base.
-// out has room for one for each byte, and a Step more.
-func Offsets(marks []Mark, base int, out []uint32) (separators, newlines int) {
-	_ = out[(len(marks)+1)*Step-1]
+// Offsets returns the Bounds of the cells from start on, in the memory of old if they fit.
+// The first of the marks is for the Step at base.
+func Offsets(marks []Mark, base, start int, old []uint32) (bounds []uint32, newlines int) {
+	room := 1 + (len(marks)+1)*Step // the vector loops write past the last
+	bounds = slices.Grow(old[:0], room)[:room]
+	bounds[0] = uint32(start - 1)
+	separators, newlines := listSeparators(marks, base, bounds[1:])
+	return bounds[:1+separators], newlines
+}
+
+func listSeparators(marks []Mark, base int, out []uint32) (separators, newlines int) {
 	switch {
 	case len(marks) == 0:
 	case useAVX2 && haveFew(marks):
