@@ -14,6 +14,7 @@ import (
 	"ingest/commitlog"
 	"ingest/internal/storage"
 	"ingest/lock"
+	"ingest/internal/startup"
 	"ingest/pipeline"
 	"ingest/pipeline/source"
 )
@@ -96,7 +97,7 @@ func follow(ctx context.Context, graph pipeline.Graph, step string, opts RunOpti
 	}
 	f := &follower{progress: opts.Progress, refused: map[string]error{}}
 	if f.windowLoader, err = newWindowLoader(ctx, graph, step, opts, false); err != nil {
-		return result, unlessStopped(ctx, err)
+		return result, startup.UnlessStopped(ctx, err)
 	}
 	loading, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
@@ -106,7 +107,7 @@ func follow(ctx context.Context, graph pipeline.Graph, step string, opts RunOpti
 	every, bytes := cmp.Or(opts.CommitEvery, defaultWindowTime), cmp.Or(opts.CommitBytes, defaultWindowBytes)
 	stream, err := f.openStream(ctx, every, bytes, true)
 	if err != nil {
-		return result, unlessStopped(ctx, &pipeline.StepError{Step: step, Err: err})
+		return result, startup.UnlessStopped(ctx, &pipeline.StepError{Step: step, Err: err})
 	}
 	defer stream.Close()
 	for _, t := range f.targets {
@@ -119,14 +120,6 @@ func follow(ctx context.Context, graph pipeline.Graph, step string, opts RunOpti
 		err = &RefusedFilesError{f.refused}
 	}
 	return result, err
-}
-
-// unlessStopped makes a stop during the start as clean as any other.
-func unlessStopped(ctx context.Context, err error) error {
-	if errors.Is(ctx.Err(), context.Canceled) && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
-		return nil
-	}
-	return err
 }
 
 // eachWindow lends out a stream's windows until ctx ends, or either side fails.

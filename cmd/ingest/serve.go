@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ingest/internal/server"
+	"ingest/internal/startup"
 )
 
 func newServeCommand(app *app) *cobra.Command {
@@ -33,7 +34,7 @@ With a token, it also runs what load and run send it with --run-config remote.`,
 				return err
 			}
 			if err := s.TakeRows(cmd.Context(), opts); err != nil {
-				return err
+				return startup.UnlessStopped(cmd.Context(), err)
 			}
 			return jobFlags.serve(cmd.Context(), app, s, opts)
 		},

@@ -10,6 +10,7 @@ import (
 
 	"ingest/internal/jobs"
 	"ingest/internal/server"
+	"ingest/internal/startup"
 	"ingest/internal/storage"
 )
 
@@ -43,7 +44,7 @@ func (f *serveJobsFlags) serve(ctx context.Context, app *app, s *server.Server, 
 	}
 	queue, err := f.open(ctx, s.HasToken())
 	if err != nil && (f.queue != "" || os.Getenv("INGEST_QUEUE") != "") {
-		return err
+		return startup.UnlessStopped(ctx, err)
 	} else if err != nil { // rows need no queue, and a container may have no home for the default one
 		if s.LackJobs(err); s.HasToken() {
 			app.opts.Logger.Warn("jobs are off; name a queue with --queue", "error", err)

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"ingest"
+	"ingest/internal/startup"
 )
 
 func newServicesCommand(app *app) *cobra.Command {
@@ -25,8 +26,10 @@ func newServicesCommand(app *app) *cobra.Command {
 			}
 			defer stop()
 			table, err := ingest.Open(cmd.Context(), args[0], opts.Options)
-			if err != nil {
+			if err != nil && once {
 				return err
+			} else if err != nil {
+				return startup.UnlessStopped(cmd.Context(), err)
 			}
 			if once {
 				report, err := table.RunServicesOnce(cmd.Context())

@@ -9,6 +9,7 @@ import (
 
 	"ingest/internal/jobs"
 	"ingest/internal/server"
+	"ingest/internal/startup"
 )
 
 func newWorkerCommand(app *app) *cobra.Command {
@@ -33,10 +34,8 @@ On SIGTERM it claims no more, and gives back the jobs that do not finish within 
 				return err
 			}
 			queue, err := jobs.Open(cmd.Context(), address)
-			if err != nil && cmd.Context().Err() != nil {
-				return nil //nolint:nilerr // it was told to stop, and holds no job
-			} else if err != nil {
-				return err
+			if err != nil {
+				return startup.UnlessStopped(cmd.Context(), err)
 			}
 			return errors.Join(app.work(cmd.Context(), queue, opts, listen), queue.Close())
 		},

@@ -85,8 +85,8 @@ func Open(ctx context.Context, address string) (*Queue, error) {
 func newQueue[Tx any](ctx context.Context, driver riverdriver.Driver[Tx], db *sql.DB, d dialect) (_ *Queue, err error) {
 	q := &Queue{dialect: d, db: db, exec: driver.GetExecutor()}
 	defer func() {
-		if err != nil {
-			err = errors.Join(err, q.Close())
+		if err != nil { // a database that is interrupted has its own words for that
+			err = errors.Join(cmp.Or(context.Cause(ctx), err), q.Close())
 		}
 	}()
 	silent := slog.New(slog.DiscardHandler)
