@@ -1,7 +1,6 @@
 package parquetwrite
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -26,10 +25,10 @@ func (g *Group) SetByTag(column int, text func(tag int32) string) error {
 func (g *Group) setRuns(column int, runs []run, text func(tag int32) string) error {
 	s := getScratch()
 	defer s.release()
-	entries, codes := values{offsets: make([]int32, 1, 2)}, map[int32]uint32{}
+	entries, codes := values{offsets: make([]int32, 1, 2)}, map[int32]int32{}
 	for _, run := range runs {
 		if _, ok := codes[run.tag]; !ok {
-			codes[run.tag] = uint32(len(codes))
+			codes[run.tag] = int32(len(codes))
 			entries.data = append(entries.data, text(run.tag)...)
 			entries.offsets = append(entries.offsets, int32(len(entries.data)))
 		}
@@ -37,8 +36,7 @@ func (g *Group) setRuns(column int, runs []run, text func(tag int32) string) err
 	width := bits.Len(uint(max(len(codes), 2) - 1))
 	s.encoded = append(s.encoded[:0], byte(width))
 	for _, run := range runs {
-		s.encoded = binary.AppendUvarint(s.encoded, uint64(run.rows)<<1)
-		s.encoded = binary.LittleEndian.AppendUint32(s.encoded, codes[run.tag])[:len(s.encoded)+(width+7)/8]
+		s.encoded = appendRun(s.encoded, codes[run.tag], int(run.rows), width)
 	}
 	c := &g.chunks[column]
 	c.bounds = textBounds(entries)

@@ -4,9 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/bits"
-	"slices"
 
-	"github.com/parquet-go/bitpack"
 	"github.com/parquet-go/parquet-go/encoding/delta"
 	"github.com/parquet-go/parquet-go/encoding/rle"
 	"github.com/parquet-go/parquet-go/format"
@@ -23,8 +21,6 @@ const (
 	compressionRest  = 15
 	// telltalePage is the size from which a page says something about the next.
 	telltalePage = 1024
-	// Where nulls or lists make DuckDB stop within a byte, it unpacks the rest of that run a value at a time.
-	realigningRun = 256
 )
 
 // page is a version 2 data page, or a dictionary page.
@@ -85,8 +81,8 @@ func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err er
 	skip := &l.packedRest
 	switch {
 	case p.codes != nil:
-		p.encoding = format.RLEDictionary
-		body, err = s.encodeCodes(batch.View[int32](p.codes), p.codeBits, p.nulls > 0 || p.slots != p.rows)
+		s.encoded = appendCodes(s.encoded[:0], batch.View[int32](p.codes), p.codeBits, p.nulls > 0 || p.slots != p.rows)
+		p.encoding, body = format.RLEDictionary, s.encoded
 		e.budget.Free(p.codes)
 		p.codes = nil
 	case p.nulls == p.slots:
@@ -103,47 +99,6 @@ func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err er
 		return fmt.Errorf("encode column %q: %w", l.name(), err)
 	}
 	return p.store(e, s, l, defs, reps, body, skip)
-}
-
-func (s *scratch) encodeCodes(codes []int32, width int, hasGaps bool) (_ []byte, err error) {
-	s.encoded = append(s.encoded[:0], byte(width))
-	if len(codes) == 0 {
-		return s.encoded, nil
-	}
-	if hasRuns(codes) {
-		s.spare, err = (&rle.Encoding{BitWidth: width}).EncodeInt32(s.spare, codes)
-		s.encoded = append(s.encoded, s.spare...)
-		return s.encoded, err
-	}
-	longest := len(codes)
-	if hasGaps {
-		longest = realigningRun
-	}
-	for run := range slices.Chunk(codes, longest) {
-		groups := (len(run) + 7) / 8
-		s.encoded = binary.AppendUvarint(s.encoded, uint64(groups)<<1|1)
-		start := len(s.encoded)
-		s.encoded = append(s.encoded, make([]byte, groups*width+batch.Padding)...)
-		bitpack.Pack(s.encoded[start:], run, uint(width))
-		s.encoded = s.encoded[:start+groups*width]
-	}
-	return s.encoded, nil
-}
-
-// hasRuns samples whether looking for repeats is worth its time.
-func hasRuns(codes []int32) bool {
-	const samples, run = 16, 16
-	found := 0
-	for at := 0; at+run <= len(codes); at += max(run, len(codes)/samples) {
-		var differs int32
-		for _, code := range codes[at : at+run] {
-			differs |= code ^ codes[at]
-		}
-		if differs == 0 {
-			found++
-		}
-	}
-	return found > 1
 }
 
 func (s *scratch) encodeValues(l *leaf, v values) (encoding format.Encoding, body []byte, err error) {
@@ -230,7 +185,7 @@ func (s *scratch) appendLevels(levels []byte, slots int, highest byte) (err erro
 	switch {
 	case highest == 0:
 	case levels == nil:
-		s.levels = append(binary.AppendUvarint(s.levels, uint64(slots)<<1), highest)
+		s.levels = appendRun(s.levels, int32(highest), slots, bits.Len8(highest))
 	default:
 		s.spare, err = (&rle.Encoding{BitWidth: bits.Len8(highest)}).EncodeLevels(s.spare, levels)
 		s.levels = append(s.levels, s.spare...)
