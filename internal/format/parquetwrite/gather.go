@@ -11,6 +11,7 @@ import (
 // scratch is the working memory of one goroutine. What a method returns lasts until it is called again.
 type scratch struct {
 	wide            []int64
+	words           []uint64
 	cursors         []int
 	defs, reps      []byte
 	joined, dense   values

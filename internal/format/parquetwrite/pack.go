@@ -1,8 +1,8 @@
 package parquetwrite
 
 import (
-	"encoding/binary"
 	"math"
+	"math/bits"
 
 	"github.com/parquet-go/parquet-go/format"
 
@@ -10,43 +10,17 @@ import (
 	"ingest/internal/format/kernel"
 )
 
-// A pack is read only by the process that wrote it. It has a section for the rows' tags, and one for each column:
-//
-//	section: slots (4 bytes), whether the values are codes (1), fields, and any text
-//	field:   width (1), base (8), and for each slot its distance from base in so many bytes
-//
-// A column's fields are repetition levels if it has them, definition levels, and then
-// codes, or lengths of text, or each 8 bytes of the values.
-const (
-	sectionHeader = 5
-	fieldHeader   = 9
-)
-
 // section plans one column of all the packs of a Drain. Its slices go by a bucket's place.
 type section struct {
 	spool  *Spool
 	index  int // of the column, if leaf is set
 	leaf   *leaf
-	coded  bool
 	fields []field
 	slots  []int
 	text   []int // bytes; nil without text
 }
 
-// field is one number for each slot.
-type field struct {
-	numbers func(work *scratch, piece int) []int64
-	base    int64
-	width   int
-}
-
-func newField(least, most int64, numbers func(work *scratch, piece int) []int64) field {
-	width := 0
-	for spread := uint64(most - least); width < 8 && spread>>(8*width) != 0; {
-		width = max(1, 2*width)
-	}
-	return field{numbers, least, width}
-}
+func (p *section) repeated() bool { return p.leaf != nil && p.leaf.maxRep > 0 }
 
 func (s *Spool) measuredField(work *scratch, numbers func(work *scratch, piece int) []int64) field {
 	var least, most int64 = math.MaxInt64, math.MinInt64
@@ -71,7 +45,7 @@ func (s *Spool) planTags() *section {
 func (s *Spool) planColumn(work *scratch, index int) *section {
 	l := s.encoder.given[index]
 	plan := &section{spool: s, index: index, leaf: l, slots: s.rows}
-	if l.maxRep > 0 {
+	if plan.repeated() {
 		plan.slots = make([]int, len(s.buckets))
 		for i := range s.pieces {
 			for _, place := range plan.owners(work, i) {
@@ -92,10 +66,7 @@ func (s *Spool) planColumn(work *scratch, index int) *section {
 	plan.fields = append(plan.fields, newField(leastDef, int64(l.maxDef), plan.defs))
 
 	if tables := s.code(index); tables != nil {
-		plan.coded = true
-		plan.fields = append(plan.fields, newField(0, int64(max(s.shared[index].len(), 1)-1), func(work *scratch, i int) []int64 {
-			return plan.codes(work, i, tables[i])
-		}))
+		plan.fields = append(plan.fields, plan.codes(tables, s.shared[index].len()))
 	} else if l.physical == format.ByteArray {
 		plan.planText(work)
 	} else {
@@ -122,7 +93,7 @@ func (p *section) planText(work *scratch) {
 // owners returns the place of each slot's bucket.
 func (p *section) owners(work *scratch, i int) []int32 {
 	rows := batch.View[int32](p.spool.owners[i])
-	if p.leaf == nil || p.leaf.maxRep == 0 {
+	if !p.repeated() {
 		return rows
 	}
 	c, from, to := p.spool.pieces[i].slots(p.index)
@@ -145,21 +116,23 @@ func (p *section) defs(work *scratch, i int) []int64 {
 	return widen(work, c.defs[from:to])
 }
 
-func (p *section) codes(work *scratch, i int, table []int32) []int64 {
-	c, from, to := p.spool.pieces[i].slots(p.index)
-	codes := work.numbers(to - from)
-	if c.defs == nil {
-		for slot, index := range c.indices[from:to] {
-			codes[slot] = int64(table[index])
+// codes is the field of a column whose dictionaries have these translations, by piece, into so many entries.
+func (p *section) codes(tables [][]int32, entries int) field {
+	return field{bits: bits.Len(uint(max(entries, 1) - 1)), coded: true, merge: func(_ *scratch, i int, words []uint64, shift uint) {
+		c, from, to := p.spool.pieces[i].slots(p.index)
+		table, indices := tables[i], c.indices[from:to][:len(words)]
+		if c.defs == nil {
+			for slot, index := range indices {
+				words[slot] |= uint64(table[index]) << (shift & 63)
+			}
+			return
 		}
-		return codes
-	}
-	for slot, index := range c.indices[from:to] {
-		if codes[slot] = 0; c.defs[from+slot] == p.leaf.maxDef {
-			codes[slot] = int64(table[index])
+		for slot, index := range indices {
+			if c.defs[from+slot] == p.leaf.maxDef {
+				words[slot] |= uint64(table[index]) << (shift & 63)
+			}
 		}
-	}
-	return codes
+	}}
 }
 
 func (p *section) valuesOf(work *scratch, i int) values {
@@ -214,71 +187,4 @@ func widen[T byte | int32](work *scratch, narrow []T) []int64 {
 		numbers[i] = int64(n)
 	}
 	return numbers
-}
-
-func (p *section) size(place int) int {
-	size := sectionHeader
-	for _, f := range p.fields {
-		size += fieldHeader + f.width*p.slots[place]
-	}
-	if p.text != nil {
-		size += p.text[place]
-	}
-	return size
-}
-
-// write puts the section into every pack, at that pack's cursor.
-func (p *section) write(work *scratch, block []byte, cursors []int) {
-	for place, at := range cursors {
-		binary.LittleEndian.PutUint32(block[at:], uint32(p.slots[place]))
-		if block[at+4] = 0; p.coded {
-			block[at+4] = 1
-		}
-		cursors[place] += sectionHeader
-	}
-	for _, f := range p.fields {
-		for place, at := range cursors {
-			block[at] = byte(f.width)
-			binary.LittleEndian.PutUint64(block[at+1:], uint64(f.base))
-			cursors[place] += fieldHeader
-		}
-		for i := 0; f.width > 0 && i < len(p.spool.pieces); i++ {
-			scatter(block, cursors, p.owners(work, i), f.numbers(work, i), f.base, f.width)
-		}
-	}
-	for i := 0; p.text != nil && i < len(p.spool.pieces); i++ {
-		text := p.valuesOf(work, i)
-		for slot, place := range p.owners(work, i) {
-			cursors[place] += copy(block[cursors[place]:], text.data[text.offsets[slot]:text.offsets[slot+1]])
-		}
-	}
-}
-
-func scatter(block []byte, cursors []int, owners []int32, numbers []int64, base int64, width int) {
-	numbers = numbers[:len(owners)]
-	switch width {
-	case 1:
-		for slot, place := range owners {
-			at := cursors[place]
-			cursors[place], block[at] = at+1, byte(numbers[slot]-base)
-		}
-	case 2:
-		for slot, place := range owners {
-			at := cursors[place]
-			cursors[place] = at + 2
-			binary.LittleEndian.PutUint16(block[at:at+2], uint16(numbers[slot]-base))
-		}
-	case 4:
-		for slot, place := range owners {
-			at := cursors[place]
-			cursors[place] = at + 4
-			binary.LittleEndian.PutUint32(block[at:at+4], uint32(numbers[slot]-base))
-		}
-	default:
-		for slot, place := range owners {
-			at := cursors[place]
-			cursors[place] = at + 8
-			binary.LittleEndian.PutUint64(block[at:at+8], uint64(numbers[slot]-base))
-		}
-	}
 }

@@ -82,28 +82,29 @@ func (s *Spool) Drain() (block []byte, packs []Pack) {
 	sections[0] = s.planTags()
 	inParallel(len(s.encoder.given), func(work *scratch, index int) { sections[1+index] = s.planColumn(work, index) })
 
+	parts := arrange(sections)
 	packs = make([]Pack, len(s.buckets))
 	next, total := make([]int, len(packs)), 0
 	for place, bucket := range s.buckets {
 		next[place] = total
-		for _, section := range sections {
-			total += section.size(place)
+		for _, part := range parts {
+			total += part.size(place)
 		}
 		packs[place] = Pack{bucket, next[place], total - next[place]}
 	}
 	block = s.encoder.budget.Raw(total)
 
-	// Sections are handed out in order, as each starts where the one before ends.
+	// Parts are handed out in order, as each starts where the one before ends.
 	var mu sync.Mutex
-	inParallel(len(sections), func(work *scratch, _ int) {
+	inParallel(len(parts), func(work *scratch, _ int) {
 		mu.Lock()
-		section := sections[0]
-		sections, work.cursors = sections[1:], append(work.cursors[:0], next...)
+		part := parts[0]
+		parts, work.cursors = parts[1:], append(work.cursors[:0], next...)
 		for place := range next {
-			next[place] += section.size(place)
+			next[place] += part.size(place)
 		}
 		mu.Unlock()
-		section.write(work, block, work.cursors)
+		part.write(work, block, work.cursors)
 	})
 	return block, packs
 }

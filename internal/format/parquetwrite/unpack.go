@@ -6,22 +6,26 @@ import (
 	"github.com/parquet-go/parquet-go/format"
 
 	"ingest/internal/batch"
+	"ingest/internal/format/kernel"
 )
 
 // unpacker reads one pack.
 type unpacker struct {
-	rows  *Rows
-	rest  []byte
-	arena []byte // spares a block of the budget for each small column
+	rows    *Rows
+	rest    []byte
+	field   storedField // the last
+	headers []byte      // of the fields that are left in its lane
+	arena   []byte      // spares a block of the budget for each small column
 }
 
 // Unpack adds the rows of a pack to a stream that takes no others.
 func (s *Spool) Unpack(pack []byte, into *Stream) error {
 	u := unpacker{rest: pack}
-	length, _ := u.section()
+	tagField := u.next()
+	length := tagField.slots
 	u.rows = s.encoder.newRows(length)
 	defer u.rows.Release()
-	tags := unpackField[int32](&u, length)
+	tags := unpackField[int32](&u, tagField)
 	for index, l := range s.encoder.given {
 		c := u.column(l, s.shared[index].dictionary)
 		u.rows.columns = append(u.rows.columns, c)
@@ -42,9 +46,27 @@ func (u *unpacker) take(n int) []byte {
 	return taken
 }
 
-func (u *unpacker) section() (slots int, coded bool) {
-	header := u.take(sectionHeader)
-	return int(binary.LittleEndian.Uint32(header)), header[4] != 0
+// storedField is a field within the words of its lane.
+type storedField struct {
+	words            []byte
+	slots, wordBytes int
+	shift, bits      uint
+	coded            bool
+	base             int64
+}
+
+// next returns the next field.
+func (u *unpacker) next() storedField {
+	f := &u.field
+	if len(u.headers) == 0 {
+		header := u.take(laneHeader)
+		*f = storedField{slots: int(binary.LittleEndian.Uint32(header)), wordBytes: int(header[4])}
+		u.headers = u.take(fieldHeader * int(header[5]))
+		f.words = u.take(f.slots*f.wordBytes + laneSlack)
+	}
+	f.shift, f.bits, f.coded, f.base = f.shift+f.bits, uint(u.headers[0]), u.headers[1] != 0, int64(binary.LittleEndian.Uint64(u.headers[2:]))
+	u.headers = u.headers[fieldHeader:]
+	return *f
 }
 
 func (u *unpacker) allocate(n int) []byte {
@@ -61,47 +83,45 @@ func (u *unpacker) allocate(n int) []byte {
 }
 
 func (u *unpacker) column(l *leaf, shared *dictionary) (c column) {
-	slots, coded := u.section()
 	if l.maxRep > 0 {
-		c.reps = unpackField[byte](u, slots)
+		c.reps = unpackField[byte](u, u.next())
 		c.starts = batch.View[int32](u.allocate(4 * (u.rows.length + 1)))[:0]
 		for slot, rep := range c.reps {
 			if rep == 0 {
 				c.starts = append(c.starts, int32(slot))
 			}
 		}
-		c.starts = append(c.starts, int32(slots))
+		c.starts = append(c.starts, int32(len(c.reps)))
 	}
-	if width := u.rest[0]; width > 0 {
-		c.defs = unpackField[byte](u, slots)
-	} else {
-		u.take(fieldHeader)
+	if defs := u.next(); defs.bits > 0 {
+		c.defs = unpackField[byte](u, defs)
 	}
-	switch {
-	case coded: // there is one shared dictionary, so the zero DictionaryID tells it apart
-		c.indices, c.values = unpackField[int32](u, slots), shared.first(shared.len())
+	f := u.next()
+	switch slots := f.slots; {
+	case f.coded: // there is one shared dictionary, so the zero DictionaryID tells it apart
+		c.indices, c.values = unpackField[int32](u, f), shared.first(shared.len())
 	case l.physical == format.ByteArray:
 		c.offsets = batch.View[int32](u.allocate(4 * (slots + 1)))
 		c.offsets[0] = 0
-		readField(u, c.offsets[1:])
+		readField(f, c.offsets[1:])
 		for slot := range slots {
 			c.offsets[slot+1] += c.offsets[slot]
 		}
 		c.data = u.allocate(int(c.offsets[slots]))
 		copy(c.data, u.take(len(c.data)))
 	case l.width == 1:
-		c.data = unpackField[byte](u, slots)
+		c.data = unpackField[byte](u, f)
 	case l.width == 4:
-		c.data = batch.View[byte](unpackField[int32](u, slots))
+		c.data = batch.View[byte](unpackField[int32](u, f))
 	case l.width == 8:
-		c.data = batch.View[byte](unpackField[int64](u, slots))
+		c.data = batch.View[byte](unpackField[int64](u, f))
 	default:
 		c.data = u.allocate(16 * slots)
 		work := getScratch()
 		defer work.release()
 		pairs, halves := batch.View[[2]int64](c.data), work.numbers(slots)
-		for word := range 2 {
-			readField(u, halves)
+		for word, f := range [...]storedField{f, u.next()} {
+			readField(f, halves)
 			for slot, half := range halves {
 				pairs[slot][word] = half
 			}
@@ -110,36 +130,16 @@ func (u *unpacker) column(l *leaf, shared *dictionary) (c column) {
 	return c
 }
 
-func unpackField[T byte | int32 | int64](u *unpacker, slots int) []T {
-	numbers := batch.View[T](u.allocate(slots * len(batch.View[byte]([]T{0}))))
-	readField(u, numbers)
+func unpackField[T byte | int32 | int64](u *unpacker, f storedField) []T {
+	numbers := batch.View[T](u.allocate(f.slots * len(batch.View[byte]([]T{0}))))
+	readField(f, numbers)
 	return numbers
 }
 
-func readField[T byte | int32 | int64](u *unpacker, numbers []T) {
-	header := u.take(fieldHeader)
-	width, base := int(header[0]), T(binary.LittleEndian.Uint64(header[1:]))
-	data := u.take(width * len(numbers))
-	switch width {
-	case 0:
-		for i := range numbers {
-			numbers[i] = base
-		}
-	case 1:
-		for i, distance := range data {
-			numbers[i] = base + T(distance)
-		}
-	case 2:
-		for i := range numbers {
-			numbers[i] = base + T(binary.LittleEndian.Uint16(data[2*i:2*i+2]))
-		}
-	case 4:
-		for i := range numbers {
-			numbers[i] = base + T(binary.LittleEndian.Uint32(data[4*i:4*i+4]))
-		}
-	default:
-		for i := range numbers {
-			numbers[i] = base + T(binary.LittleEndian.Uint64(data[8*i:8*i+8]))
-		}
+func readField[T byte | int32 | int64](f storedField, numbers []T) {
+	words, step, shift, mask, base := f.words, f.wordBytes, f.shift&63, uint64(1)<<f.bits-1, T(f.base)
+	numbers = numbers[:f.slots]
+	for i, at := 0, 0; i < len(numbers); i, at = i+1, at+step {
+		numbers[i] = base + T(kernel.Word(words, at)>>shift&mask)
 	}
 }
