@@ -157,6 +157,7 @@ done:
 	MOVQ CX, ret+56(FP)
 	RET
 
+// Y0 gathers how the cells differ from the key, and R13 whether a value starts badly.
 // func valuesAfterAVX2(data *byte, bounds *uint32, stride, n int, key *[32]byte, length int, out *uint32) bool
 TEXT ·valuesAfterAVX2(SB), NOSPLIT, $0-57
 	START_CELLS
@@ -164,32 +165,33 @@ TEXT ·valuesAfterAVX2(SB), NOSPLIT, $0-57
 	MOVQ    length+40(FP), R11
 	MOVQ    out+48(FP), DI
 	VMOVDQU (AX), Y1
-	LEAQ    tail<>+32(SB), AX
-	SUBQ    R11, AX
-	VMOVDQU (AX), Y2
+	VPXOR   Y0, Y0, Y0
+	LEAQ    1(SI)(R11*1), R12
+	LEAQ    ·startsBadly(SB), R14
+	XORL    R13, R13
 	MOVB    $0, ret+56(FP)
 	PCALIGN $32
 
 cell:
 	MOVL    (R8), AX
-	MOVL    4(R8), BX
-	VPXOR   1(SI)(AX*1), Y1, Y0
-	VPTEST  Y0, Y2              // carry: they differ only past the key
+	VPXOR   1(SI)(AX*1), Y1, Y2
+	VPOR    Y2, Y0, Y0
+	MOVBLZX (R12)(AX*1), DX
+	ORB     (R14)(DX*1), R13
+	LEAL    1(AX)(R11*1), AX
+	CMPL    AX, 4(R8)
 	JCC     done
-	ADDL    R11, AX
-	LEAL    1(AX), DX
-	CMPL    DX, BX
-	JCC     done
-	MOVBLZX (SI)(DX*1), DX
-	CMPL    DX, $0x20
-	JLS     done
-	ORL     $0x20, DX
-	CMPL    DX, $0x7b
-	JEQ     done
-	MOVL    AX, (DI)(CX*8)
-	MOVL    BX, 4(DI)(CX*8)
+	MOVQ    (R8), BX
+	ADDQ    R11, BX
+	MOVQ    BX, (DI)(CX*8)
 	NEXT_CELL(cell)
-	MOVB    $1, ret+56(FP)
+	TESTB   R13, R13
+	JNZ     done
+	LEAQ    tail<>+32(SB), AX
+	SUBQ    R11, AX
+	VMOVDQU (AX), Y2
+	VPTEST  Y0, Y2              // carry: they differ only past the key
+	SETCS   ret+56(FP)
 
 done:
 	VZEROUPPER

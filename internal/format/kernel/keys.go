@@ -120,6 +120,14 @@ func (k *Keys) insert(key [KeyBytes]byte, entry uint16) {
 	k.slots[k.free], k.entries[entry] = entry, key
 }
 
+// startsBadly marks spaces, control bytes and opening brackets.
+var startsBadly = func() (bad [256]bool) {
+	for c := range bad {
+		bad[c] = c <= ' ' || c == '{' || c == '['
+	}
+	return bad
+}()
+
 // ValuesAfter checks that every cell is a JSON key, spelled as given up to its value, and then
 // a value that starts with no space or bracket. It writes the Bounds of the values, with Stride 2.
 func ValuesAfter(c *Cells, key []byte, out []uint32) bool {
@@ -132,7 +140,7 @@ func ValuesAfter(c *Cells, key []byte, out []uint32) bool {
 	for i := range c.N {
 		start, end := c.Span(i)
 		value := start + len(key)
-		if value >= end || string(c.Data[start:value]) != string(key) || c.Data[value] <= ' ' || c.Data[value]|0x20 == '{' {
+		if value >= end || string(c.Data[start:value]) != string(key) || startsBadly[c.Data[value]] {
 			return false
 		}
 		out[2*i], out[2*i+1] = uint32(value-1), uint32(end)
