@@ -115,48 +115,6 @@ missed:
 	MOVQ    $-1, (Keys_missed+24)(BX)
 	JMP     done
 
-// func lookupDatesAVX2(data *byte, bounds *uint32, stride, n int, out *int32, days *calendar, quote int) int
-TEXT ·lookupDatesAVX2(SB), NOSPLIT, $8-64
-	START_CELLS
-	MOVQ out+32(FP), DI
-	MOVQ days+40(FP), R11
-	MOVQ quote+48(FP), R12
-	LEAQ 3(SI)(R12*1), R12
-	MOVQ $const_dateDigits, R13
-	MOVQ $const_datePairs, R14
-	MOVQ $const_dateWeights, AX
-	MOVQ AX, weights-8(SP)
-	PCALIGN $32
-
-cell:
-	MOVL    (R8), AX
-	MOVL    4(R8), BX
-	MOVQ    (R12)(AX*1), DX
-	ANDQ    R13, DX
-	IMUL3Q  $0xa01, DX, DX
-	SHRQ    $8, DX
-	ANDQ    R14, DX
-	IMULQ   weights-8(SP), DX
-	SHRQ    $44, DX
-	ANDL    $((const_calendarDays-1)*calendarDay__size), DX
-	MOVQ    -8(SI)(BX*1), R15
-	CMPQ    R15, calendarDay_tail(R11)(DX*1)
-	JNE     done
-	MOVL    1(SI)(AX*1), R15
-	CMPL    R15, calendarDay_head(R11)(DX*1)
-	JNE     done
-	SUBL    AX, BX
-	MOVWLZX calendarDay_length(R11)(DX*1), AX
-	CMPL    AX, BX
-	JNE     done
-	MOVWLSX calendarDay_index(R11)(DX*1), AX
-	MOVL    AX, (DI)(CX*4)
-	NEXT_CELL(cell)
-
-done:
-	MOVQ CX, ret+56(FP)
-	RET
-
 // Y0 gathers how the cells differ from the key, and R13 whether a value starts badly.
 // func valuesAfterAVX2(data *byte, bounds *uint32, stride, n int, key *[32]byte, length int, out *uint32) bool
 TEXT ·valuesAfterAVX2(SB), NOSPLIT, $0-57

@@ -55,3 +55,36 @@ func Translate(table, indices, out []int32) bool {
 	}
 	return signs >= 0
 }
+
+// A block of DELTA_BINARY_PACKED has so many steps, in quarters that each have their own width.
+const (
+	BlockSteps   = 128
+	QuarterSteps = BlockSteps / 4
+)
+
+// NarrowSteps is the steps between numbers, each less the Least. Its layout is known to the assembly.
+type NarrowSteps struct {
+	Steps [BlockSteps]int32
+	Bits  [4]uint32 // those that are set in any step of a quarter
+	Least int32
+}
+
+// Fill reports false if a step needs more than 32 bits.
+func (s *NarrowSteps) Fill(numbers *[BlockSteps + 1]int64) bool {
+	if useAVX2 {
+		return narrowStepsAVX2(numbers, s)
+	}
+	s.Least, s.Bits = math.MaxInt32, [4]uint32{}
+	for i := range s.Steps {
+		step := numbers[i+1] - numbers[i]
+		if s.Steps[i] = int32(step); int64(s.Steps[i]) != step {
+			return false
+		}
+		s.Least = min(s.Least, s.Steps[i])
+	}
+	for i := range s.Steps {
+		s.Steps[i] -= s.Least
+		s.Bits[i/QuarterSteps] |= uint32(s.Steps[i])
+	}
+	return true
+}

@@ -1,4 +1,5 @@
 #include "textflag.h"
+#include "go_asm.h"
 
 // The ranges take a multiple of 16 numbers, and leave four candidates for the least and four for
 // the greatest in lanes. Y7 holds the magnitude.
@@ -112,5 +113,69 @@ more:
 	VMOVMSKPS Y7, AX
 	TESTL     AX, AX
 	SETEQ     ret+40(FP)
+	VZEROUPPER
+	RET
+
+#define LOWER_EIGHT(at, y) \
+	VMOVDQU at(DI), y; \
+	VPSUBD  Y6, y, y;  \
+	VMOVDQU y, at(DI)
+
+// Leaves in every lane of x what op makes of all lanes of y.
+#define FOLD(op, y, x) \
+	VEXTRACTI128 $1, y, X1;    \
+	op           X1, x, x;     \
+	VPSHUFD      $0x4e, x, X1; \
+	op           X1, x, x;     \
+	VPSHUFD      $0xb1, x, X1; \
+	op           X1, x, x
+
+// func narrowStepsAVX2(numbers *[129]int64, s *NarrowSteps) bool
+TEXT ·narrowStepsAVX2(SB), NOSPLIT, $0-17
+	MOVQ     numbers+0(FP), SI
+	MOVQ     s+8(FP), BX
+	VPCMPEQD Y6, Y6, Y6
+	VPSRLD   $1, Y6, Y6            // the least step
+	VPXOR    Y7, Y7, Y7            // upper halves that are more than a sign
+	XORL     CX, CX
+
+eight:
+	VMOVDQU 8(SI)(CX*8), Y0
+	VMOVDQU 40(SI)(CX*8), Y1
+	VPSUBQ  (SI)(CX*8), Y0, Y0
+	VPSUBQ  32(SI)(CX*8), Y1, Y1
+	VSHUFPS $0x88, Y1, Y0, Y2
+	VSHUFPS $0xdd, Y1, Y0, Y3
+	VPSRAD  $31, Y2, Y4
+	VPXOR   Y4, Y3, Y3
+	VPOR    Y3, Y7, Y7
+	VPMINSD Y2, Y6, Y6
+	VPERMQ  $0xd8, Y2, Y2
+	VMOVDQU Y2, NarrowSteps_Steps(BX)(CX*4)
+	ADDQ    $8, CX
+	CMPQ    CX, $const_BlockSteps
+	JLT     eight
+	FOLD(VPMINSD, Y6, X6)
+	VMOVD        X6, NarrowSteps_Least(BX)
+	VPBROADCASTD X6, Y6
+	LEAQ         NarrowSteps_Steps(BX), DI
+	XORL         CX, CX
+
+quarter:
+	LOWER_EIGHT(0, Y0)
+	LOWER_EIGHT(32, Y1)
+	LOWER_EIGHT(64, Y2)
+	LOWER_EIGHT(96, Y3)
+	VPOR   Y1, Y0, Y0
+	VPOR   Y3, Y2, Y2
+	VPOR   Y2, Y0, Y0
+	FOLD(VPOR, Y0, X0)
+	VMOVD  X0, NarrowSteps_Bits(BX)(CX*4)
+	ADDQ   $(4*const_QuarterSteps), DI
+	INCQ   CX
+	CMPQ   CX, $4
+	JLT    quarter
+	VPTEST Y7, Y7
+	SETEQ  ret+16(FP)
 	VZEROUPPER
 	RET

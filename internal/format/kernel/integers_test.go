@@ -3,6 +3,7 @@ package kernel
 import (
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"slices"
 	"testing"
 )
@@ -66,6 +67,39 @@ func TestTranslateLooksUpEachIndex(t *testing.T) {
 		})
 		if !refused {
 			t.Errorf("took index %d of 3", index)
+		}
+	}
+}
+
+func TestNarrowStepsAreThoseThatFit(t *testing.T) {
+	r := rand.New(rand.NewPCG(3, 3))
+	for _, odd := range []int64{0, math.MaxInt32, math.MinInt32, math.MaxInt32 + 1, math.MinInt32 - 1, 1 << 32, math.MinInt64} {
+		for at := range BlockSteps {
+			numbers := [BlockSteps + 1]int64{r.Int64()}
+			var steps [BlockSteps]int64
+			for i := range steps {
+				if steps[i] = r.Int64N(1<<(i/QuarterSteps*7)) - 3; i == at {
+					steps[i] = odd
+				}
+				numbers[i+1] = numbers[i] + steps[i]
+			}
+			var want *NarrowSteps
+			if least := slices.Min(steps[:]); odd == int64(int32(odd)) {
+				want = &NarrowSteps{Least: int32(least)}
+				for i, step := range steps {
+					want.Steps[i] = int32(step - least)
+					want.Bits[i/QuarterSteps] |= uint32(step - least)
+				}
+			}
+			got := twins(t, at, func() *NarrowSteps {
+				if s := new(NarrowSteps); s.Fill(&numbers) {
+					return s
+				}
+				return nil
+			})
+			if !reflect.DeepEqual(got, want) {
+				t.Fatalf("a step of %d at %d: got %v, want %v", odd, at, got, want)
+			}
 		}
 	}
 }

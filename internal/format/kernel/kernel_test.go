@@ -238,15 +238,24 @@ func TestCopyTextTwinsAgree(t *testing.T) {
 func TestKeysActAsAMap(t *testing.T) {
 	r := rand.New(rand.NewPCG(6, 6))
 	word := func() string { return jumble(r, 4, "a", "b", "\x00", "7", "é") }
-	// The same days of other decades and centuries share their places in the calendar.
+	// The calendar starts with 1980, and ends within 2061.
 	date := func() string {
-		return fmt.Sprintf("%d%02d-%02d-%02d", 19+r.IntN(2), 11*r.IntN(3)+r.IntN(2), 1+r.IntN(12), 1+r.IntN(31))
+		return fmt.Sprintf("%d-%02d-%02d", []int{1980, 1999, 2000, 2061}[r.IntN(4)], r.IntN(20), r.IntN(40))
+	}
+	// One byte of a few dates becomes a neighbour of a digit or a dash, a quote, or another digit.
+	blemished := func(cell string) string {
+		if at := r.IntN(40 * len(cell)); at < len(cell) {
+			return cell[:at] + string(`,./:"0123456789`[r.IntN(15)]) + cell[at+1:]
+		}
+		return cell
 	}
 	for name, text := range map[string]func(int) string{
-		"any":         func(int) string { return jumble(r, 6, "a", "b", "\x00", "0123456789", "é") },
-		"words":       func(int) string { return word() },
-		"words first": func(i int) string { return word() + strings.Repeat("7", i/15000*r.IntN(9)) },
-		"dates":       func(int) string { return date() },
+		"any":             func(int) string { return jumble(r, 6, "a", "b", "\x00", "0123456789", "é") },
+		"words":           func(int) string { return word() },
+		"words first":     func(i int) string { return word() + strings.Repeat("7", i/15000*r.IntN(9)) },
+		"dates":           func(int) string { return date() },
+		"blemished dates": func(int) string { return blemished(date()) },
+		"quoted dates":    func(int) string { return blemished(`"` + date() + `"`) },
 		"odd dates": func(int) string {
 			d := date()
 			return []string{d, d, d, `"` + d + `"`, "7" + d + "7", d[:4] + d[2:], d[:4] + d[3:], word()}[r.IntN(8)]
@@ -304,6 +313,33 @@ func TestValuesAfterChecksTheKey(t *testing.T) {
 			if (got == cell) != want || !want && got != "refused" {
 				t.Errorf("%s: got %s", cell, got)
 			}
+		}
+	}
+}
+
+func TestTheCalendarTakesKnownDates(t *testing.T) {
+	for _, quote := range []string{"", `"`} {
+		var texts []string
+		for day := range 301 {
+			texts = append(texts, quote+time.Date(1980, 1, 1+day*97, 0, 0, 0, 0, time.UTC).Format(time.DateOnly)+quote)
+		}
+		c := cellsOf(texts...)
+		taken := twins(t, quote, func() int {
+			var k Keys
+			out := make([]int32, c.N)
+			for i := k.Lookup(c, 0, out); i < c.N; i = k.Lookup(c, i+1, out) {
+				k.Add(i)
+			}
+			for from := 0; from < c.N; {
+				from = k.lookupDates(c, from, out)
+			}
+			if days := k.dates[len(quote)]; useAVX2 && lookupDatesAVX2(&c.Data[0], &c.Bounds[0], 1, 300, &out[0], days) != 300 {
+				return -1
+			}
+			return k.lookupDates(c, 0, out)
+		})
+		if taken != c.N {
+			t.Errorf("quote %q: it took %d of %d cells", quote, taken, c.N)
 		}
 	}
 }

@@ -25,7 +25,7 @@ type Keys struct {
 	free    int // the slot for missed, or -1 if the cell was too long
 	// wide is set by the first cell of more than a word. Until then the assembly has a cheaper hash.
 	wide  bool
-	dates *calendar
+	dates [2]*calendar // by their quote
 }
 
 // Lookup writes the indices of the cells from one on, and returns the first that has none, or N.

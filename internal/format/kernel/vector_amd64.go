@@ -53,7 +53,7 @@ func lookupAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) 
 func lookupWordsAVX2(data *byte, bounds *uint32, stride, n int, out *int32, k *Keys) int
 
 //go:noescape
-func lookupDatesAVX2(data *byte, bounds *uint32, stride, n int, out *int32, days *calendar, quote int) int
+func lookupDatesAVX2(data *byte, bounds *uint32, stride, n int, out *int32, days *calendar) int
 
 //go:noescape
 func shortNumbersAVX2(data *byte, bounds *uint32, stride, n int, out *uint64, mark byte) bool
@@ -69,6 +69,9 @@ func range32AVX2(numbers *int32, n int, magnitude int32, lanes *[8]int32)
 
 //go:noescape
 func range64AVX2(numbers *int64, n int, magnitude int64, lanes *[8]int64)
+
+//go:noescape
+func narrowStepsAVX2(numbers *[BlockSteps + 1]int64, s *NarrowSteps) bool
 
 //go:noescape
 func translateAVX2(table *[16]int32, entries int, indices *int32, n int, out *int32) bool

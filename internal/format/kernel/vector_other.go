@@ -24,8 +24,9 @@ func copyTextAVX2(*byte, *uint32, int, int, *int32, *byte, int, *[256]byte) int 
 
 func valuesAfterAVX2(*byte, *uint32, int, int, *[KeyBytes]byte, int, *uint32) bool { panic(noAVX2) }
 
-func range32AVX2(*int32, int, int32, *[8]int32)               { panic(noAVX2) }
-func range64AVX2(*int64, int, int64, *[8]int64)               { panic(noAVX2) }
-func translateAVX2(*[16]int32, int, *int32, int, *int32) bool { panic(noAVX2) }
+func range32AVX2(*int32, int, int32, *[8]int32)                 { panic(noAVX2) }
+func range64AVX2(*int64, int, int64, *[8]int64)                 { panic(noAVX2) }
+func narrowStepsAVX2(*[BlockSteps + 1]int64, *NarrowSteps) bool { panic(noAVX2) }
+func translateAVX2(*[16]int32, int, *int32, int, *int32) bool   { panic(noAVX2) }
 
-func lookupDatesAVX2(*byte, *uint32, int, int, *int32, *calendar, int) int { panic(noAVX2) }
+func lookupDatesAVX2(*byte, *uint32, int, int, *int32, *calendar) int { panic(noAVX2) }

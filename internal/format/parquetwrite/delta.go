@@ -8,66 +8,74 @@ import (
 	"github.com/parquet-go/bitpack"
 
 	"ingest/internal/batch"
+	"ingest/internal/format/kernel"
 )
 
 // The sizes that parquet-mr writes, and so that every reader has met.
 const (
-	deltaMiniBlock  = 32
-	deltaMiniBlocks = 4
-	deltaBlock      = deltaMiniBlock * deltaMiniBlocks
+	deltaBlock      = kernel.BlockSteps
+	deltaMiniBlock  = kernel.QuarterSteps
+	deltaMiniBlocks = deltaBlock / deltaMiniBlock
 )
+
+func appendDeltaHeader(out []byte, count int, first int64) []byte {
+	out = binary.AppendUvarint(binary.AppendUvarint(out, deltaBlock), deltaMiniBlocks)
+	return binary.AppendVarint(binary.AppendUvarint(out, uint64(count)), first)
+}
 
 // appendDeltas writes DELTA_BINARY_PACKED. For 64 bits, parquet-go's encoder packs several times slower.
 func appendDeltas(out []byte, numbers []int64) []byte {
-	out = binary.AppendUvarint(binary.AppendUvarint(out, deltaBlock), deltaMiniBlocks)
-	out = binary.AppendVarint(binary.AppendUvarint(out, uint64(len(numbers))), numbers[0])
-	var block [deltaBlock]int64
+	out = appendDeltaHeader(out, len(numbers), numbers[0])
+	var narrow kernel.NarrowSteps
+	var wide [deltaBlock]int64
 	for ; len(numbers) > 1; numbers = numbers[min(deltaBlock, len(numbers)-1):] {
-		least := fillSteps(&block, numbers)
-		out = binary.AppendVarint(out, least)
-		widths := len(out)
-		out = append(slices.Grow(out, deltaMiniBlocks+8*deltaBlock+batch.Padding), make([]byte, deltaMiniBlocks)...)
-		for i := 0; i < deltaMiniBlocks && i*deltaMiniBlock < len(numbers)-1; i++ {
-			mini := (*[deltaMiniBlock]int64)(block[i*deltaMiniBlock:])
-			if width := lower(mini, least); width > 0 {
-				out[widths+i] = byte(width)
-				bitpack.Pack(out[len(out):cap(out)], mini[:], uint(width))
-				out = out[:len(out)+width*deltaMiniBlock/8]
-			}
+		if len(numbers) > deltaBlock && narrow.Fill((*[deltaBlock + 1]int64)(numbers)) {
+			out = appendDeltaBlock(out, int64(narrow.Least), &narrow.Steps, &narrow.Bits)
+		} else {
+			least, used := fillSteps(&wide, numbers[:min(len(numbers), deltaBlock+1)])
+			out = appendDeltaBlock(out, least, &wide, &used)
 		}
 	}
 	return out
 }
 
-// fillSteps returns the least of the first steps between numbers, which also pads the block.
-func fillSteps(block *[deltaBlock]int64, numbers []int64) (least int64) {
-	least = numbers[1] - numbers[0]
-	if len(numbers) <= deltaBlock {
-		for i := range len(numbers) - 1 {
-			block[i] = numbers[i+1] - numbers[i]
-			least = min(least, block[i])
-		}
-		for i := len(numbers) - 1; i < deltaBlock; i++ {
-			block[i] = least
-		}
-		return least
-	}
-	whole := (*[deltaBlock + 1]int64)(numbers)
-	for i := 0; i < deltaBlock-3; i += 4 {
-		a, b, c, d := whole[i+1]-whole[i], whole[i+2]-whole[i+1], whole[i+3]-whole[i+2], whole[i+4]-whole[i+3]
-		block[i], block[i+1], block[i+2], block[i+3] = a, b, c, d
-		least = min(least, min(min(a, b), min(c, d)))
-	}
-	return least
+// appendZeroDeltas is appendDeltas for so many zeros.
+func appendZeroDeltas(out []byte, count int) []byte {
+	blocks := (count - 1 + deltaBlock - 1) / deltaBlock
+	return append(appendDeltaHeader(out, count, 0), make([]byte, blocks*(1+deltaMiniBlocks))...)
 }
 
-// lower subtracts least from each step, and returns the bits that they then need.
-func lower(steps *[deltaMiniBlock]int64, least int64) int {
-	var all int64
-	for i := 0; i < deltaMiniBlock-3; i += 4 {
-		a, b, c, d := steps[i]-least, steps[i+1]-least, steps[i+2]-least, steps[i+3]-least
-		steps[i], steps[i+1], steps[i+2], steps[i+3] = a, b, c, d
-		all |= a | b | c | d
+// appendDeltaBlock takes steps less the least, and the bits that they use in each miniblock.
+func appendDeltaBlock[T int32 | int64, U uint32 | uint64](out []byte, least int64, steps *[deltaBlock]T, used *[deltaMiniBlocks]U) []byte {
+	out = binary.AppendVarint(out, least)
+	widths := len(out)
+	out = slices.Grow(out, deltaMiniBlocks+8*deltaBlock+batch.Padding)[:widths+deltaMiniBlocks]
+	for i, set := range used {
+		width := bits.Len64(uint64(set))
+		if out[widths+i] = byte(width); width > 0 {
+			bitpack.Pack(out[len(out):cap(out)], steps[i*deltaMiniBlock:][:deltaMiniBlock], uint(width))
+			out = out[:len(out)+width*deltaMiniBlock/8]
+		}
 	}
-	return bits.Len64(uint64(all))
+	return out
+}
+
+// fillSteps is kernel.NarrowSteps for steps of any size, and for a block that is not full.
+func fillSteps(block *[deltaBlock]int64, numbers []int64) (least int64, used [deltaMiniBlocks]uint64) {
+	steps, previous := block[:len(numbers)-1], numbers[0]
+	least = numbers[1] - previous
+	for i, number := range numbers[1:] {
+		steps[i], least, previous = number-previous, min(least, number-previous), number
+	}
+	clear(block[len(steps):])
+	for i := range used {
+		var set int64
+		mini := steps[min(i*deltaMiniBlock, len(steps)):min((i+1)*deltaMiniBlock, len(steps))]
+		for j := range mini {
+			mini[j] -= least
+			set |= mini[j]
+		}
+		used[i] = uint64(set)
+	}
+	return least, used
 }

@@ -22,3 +22,11 @@ func TestDeltasOfEveryWidthAndLengthDecode(t *testing.T) {
 		}
 	}
 }
+
+func TestZeroDeltasAreThoseOfZeros(t *testing.T) {
+	for _, count := range []int{1, 2, 128, 129, 130, 257, 258} {
+		if got, want := appendZeroDeltas(nil, count), appendDeltas(nil, make([]int64, count)); !slices.Equal(got, want) {
+			t.Errorf("%d zeros: got %v, want %v", count, got, want)
+		}
+	}
+}

@@ -124,15 +124,11 @@ func (s *scratch) encodeValues(l *leaf, v values) (encoding format.Encoding, bod
 // DELTA_LENGTH_BYTE_ARRAY is the same but for those zeros, and must never be used: Spark 3.5 silently misreads it.
 func (s *scratch) encodeText(v values) (_ []byte, err error) {
 	lengths := sized(s.integers, len(v.offsets)-1)
-	clear(lengths)
-	if s.encoded, err = deltaIntegers.EncodeInt32(s.encoded, lengths); err != nil {
-		return nil, err
-	}
 	for i, end := range v.offsets[1:] {
 		lengths[i] = end - v.offsets[i]
 	}
 	s.spare, err = deltaIntegers.EncodeInt32(s.spare, lengths)
-	s.integers, s.encoded = lengths, append(s.encoded, s.spare...)
+	s.integers, s.encoded = lengths, append(appendZeroDeltas(s.encoded[:0], len(lengths)), s.spare...)
 	if start := int(v.offsets[0]) - len(s.encoded); start >= 0 && len(s.joined.data) > 0 && &v.data[0] == &s.joined.data[0] {
 		copy(v.data[start:], s.encoded)
 		return v.data[start:v.offsets[len(lengths)]], err
