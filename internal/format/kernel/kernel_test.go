@@ -343,3 +343,23 @@ func TestTheCalendarTakesKnownDates(t *testing.T) {
 		}
 	}
 }
+
+func TestCopyTextUndoesDoubledQuotesAnywhere(t *testing.T) {
+	r := rand.New(rand.NewPCG(7, 7))
+	for range 3000 {
+		want := jumble(r, 150, "a", "bc", `"`)
+		cell := strings.ReplaceAll(want, `"`, `""`)
+		stray := r.IntN(3) == 0
+		if at := r.IntN(len(cell) + 1); stray {
+			cell = cell[:at] + `"` + cell[at:]
+		}
+		c := cellsOf(`"`+cell+`"`, "next")
+		got := twins(t, cell, func() string {
+			offsets, text := make([]int32, 3), make([]byte, 1000, 1000+Margin)
+			return string(text[:offsets[CopyText(c, 0, offsets, text, false)]])
+		})
+		if stray && got != "" || !stray && got != want+"next" {
+			t.Fatalf("%q gave %q", cell, got)
+		}
+	}
+}
