@@ -15,6 +15,8 @@ const (
 	firstHeap = 12 << 20
 	// The heap grows by so many percent between collections, and by more while they come in quick succession.
 	usualGrowth, eagerGrowth = 100, 200
+	// firstGrowth holds for one interval, in which a job takes its buffers and a collection would free little.
+	firstGrowth = 800
 	// The runtime first collects at this size, times the growth.
 	runtimeFirstHeap = 4 << 20
 )
@@ -36,7 +38,8 @@ func limitHeap(memory int64) {
 
 // steerHeap starts after the first collection.
 func steerHeap(memory int64) {
-	setGrowth(usualGrowth)
+	setGrowth(firstGrowth)
+	growth := usualGrowth
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}}
 	metrics.Read(samples)
 	for range time.Tick(heapCheckInterval) {
@@ -44,10 +47,11 @@ func steerHeap(memory int64) {
 		metrics.Read(samples)
 		debug.SetMemoryLimit(heapLimit(memory, int64(samples[0].Value.Uint64())))
 		if collections := samples[1].Value.Uint64() - before; collections > 1 {
-			setGrowth(eagerGrowth)
+			growth = eagerGrowth
 		} else if collections == 0 {
-			setGrowth(usualGrowth)
+			growth = usualGrowth
 		}
+		setGrowth(growth)
 	}
 }
 
