@@ -61,10 +61,7 @@ func (l *Log) create(ctx context.Context, definition Definition) error {
 	if err := l.checkEmpty(ctx); err != nil {
 		return err
 	}
-	if err := l.probeCreate(ctx); err != nil {
-		return err
-	}
-	if err := l.probeSwap(ctx); err != nil {
+	if err := l.probeServer(ctx); err != nil {
 		return err
 	}
 	// The head decides the race, and all that follows can be done by anyone, any number of times.
@@ -146,6 +143,17 @@ type probe struct {
 func (l *Log) unsafeStore(header string) error {
 	return fmt.Errorf("the store of %s ignores conditional writes (%s), so concurrent commits could overwrite one another; "+
 		"use Amazon S3, a current MinIO or a local folder", l.store.URL(), header)
+}
+
+// probeServer checks both conditional writes. Those of a folder are made by this program.
+func (l *Log) probeServer(ctx context.Context) error {
+	if !storage.IsRemote(l.store.URL()) {
+		return nil
+	}
+	if err := l.probeCreate(ctx); err != nil {
+		return err
+	}
+	return l.probeSwap(ctx)
 }
 
 // probeCreate checks that the store refuses to create an object twice.
