@@ -164,12 +164,10 @@ func (u *localUpload) Finish() (Ticket, error) {
 		}
 		return syncBesideWork(file)
 	})
-	if err = errors.Join(err, u.release()); err == nil {
-		err = u.store.folders.sync(filepath.Dir(u.path))
-	}
-	if err != nil {
+	if err = errors.Join(err, u.release()); err != nil {
 		return Ticket{}, u.fail(err)
 	}
+	u.store.folders.note(u.store.staging)
 	u.err = errUploadClosed
 	return u.ticket, nil
 }

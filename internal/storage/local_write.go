@@ -80,6 +80,10 @@ func (l *local) write(ctx context.Context, key string, data []byte, place func(d
 	if err := l.prepare(path); err != nil {
 		return "", err
 	}
+	// A ticket matters after a crash only if an object records it, so one fsync here serves thousands.
+	if err := l.folders.flush(l.staging); err != nil && !absent(err) {
+		return "", refusal{err}
+	}
 	draft := l.scratch(ownName(draftKind, key))
 	stat, err := writeDraft(draft, data)
 	if err == nil {
