@@ -80,7 +80,7 @@ func (r *router) split(b batch.Batch) (arrow.Record, error) {
 		if err := r.route(b); err != nil {
 			return nil, err
 		}
-		if r.group(); len(r.order) < b.Rows() || !slices.IsSorted(r.order) {
+		if moved := r.group(); moved {
 			return batch.Take(opts.Budget, batch.Batch{Record: b.Record}, r.order).Record, nil
 		}
 	}
@@ -189,7 +189,8 @@ func (r *router) zeroCounts() []int32 {
 }
 
 // group sorts the rows of streaming partitions by counting, and puts all others behind them.
-func (r *router) group() {
+// If that moves or drops any, it sets order.
+func (r *router) group() (moved bool) {
 	counts, touched := r.zeroCounts(), r.touched[:0]
 	for _, id := range r.ids {
 		if id == bad {
@@ -215,6 +216,16 @@ func (r *router) group() {
 			counts[id], streamed = streamed, streamed+count
 		}
 	}
+	r.touched = touched
+	defer func() {
+		for _, id := range touched {
+			counts[id] = 0
+		}
+	}()
+	if streamed == 0 && int(total) == len(r.ids) {
+		r.spooled = append(r.spooled, r.ids...)
+		return false
+	}
 	order, others := slices.Grow(r.order[:0], int(total))[:total], r.spooled
 	for row, id := range r.ids {
 		if id == bad {
@@ -227,8 +238,6 @@ func (r *router) group() {
 			others = append(others, id)
 		}
 	}
-	for _, id := range touched {
-		counts[id] = 0
-	}
-	r.order, r.touched, r.spooled = order, touched, others
+	r.order, r.spooled = order, others
+	return len(order) < len(r.ids) || !slices.IsSorted(order)
 }
