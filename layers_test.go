@@ -15,7 +15,7 @@ import (
 var layers = []string{
 	"cmd", "internal/server", "internal/jobs", "", "tablesvc", "sink", "internal/scan", "commitlog", "lock", "pipeline", "internal/format", "internal/expr",
 	"internal/storage", "internal/schema/conform", "internal/schema/infer", "internal/textvalue", "internal/valuetext",
-	"internal/schema", "internal/batch", "internal/suggest", "internal/plainjson", "internal/startup",
+	"internal/schema", "internal/batch", "internal/suggest", "internal/plainjson", "internal/startup", "internal/stack",
 }
 
 // tablePackages must not know of pipelines.

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"ingest/internal/format/parquetwrite"
+	"ingest/internal/stack"
 )
 
 const (
@@ -72,6 +73,7 @@ func (w *Writer) finishAll(all []*partition) error {
 			return
 		}
 		group.Go(func() error {
+			stack.Grow()
 			defer memory.Release(weight)
 			if err := w.finish(p); err != nil {
 				w.cancel(err)

@@ -15,6 +15,7 @@ import (
 	"ingest/internal/batch"
 	"ingest/internal/format/parquetread"
 	"ingest/internal/schema/conform"
+	"ingest/internal/stack"
 	"ingest/internal/storage"
 )
 
@@ -82,7 +83,10 @@ func (s *Scan) open(ctx context.Context, file commitlog.DataFile, f *openFile, l
 // start runs work in the background, and returns the channel of its result.
 func start[T any](work func() T) <-chan T {
 	result := make(chan T, 1)
-	go func() { result <- work() }()
+	go func() {
+		stack.Grow()
+		result <- work()
+	}()
 	return result
 }
 
@@ -128,7 +132,9 @@ func (s *Scan) readFiles(ctx context.Context, emit func(batch.Batch) error) (err
 			if err := s.decodeParts(ctx, f, parts); err != nil {
 				last.err = f.named(err)
 			}
-			parts <- start(func() decoded { return last })
+			known := make(chan decoded, 1)
+			known <- last
+			parts <- known
 			ahead.Release(f.weight)
 		}
 	}()

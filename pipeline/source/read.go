@@ -12,6 +12,7 @@ import (
 	"ingest/internal/batch"
 	"ingest/internal/format"
 	"ingest/internal/format/detect"
+	"ingest/internal/stack"
 	"ingest/pipeline"
 )
 
@@ -61,7 +62,7 @@ func (e *MisfitError) Unwrap() error { return e.Err }
 
 // Plan reads the files in order, each on every core.
 func (r Reading) Plan() *pipeline.Plan {
-	p := &pass{Reading: r, openers: make(chan *fileReader)}
+	p := &pass{Reading: r}
 	return &pipeline.Plan{Schema: r.Schema, Run: p.run, Close: p.close}
 }
 
@@ -72,7 +73,6 @@ type pass struct {
 	opened  []*fileReader // the first is being read
 	askAt   int           // the number of waiting files at which to ask for more
 	asked   chan nextFiles
-	openers chan *fileReader
 }
 
 type nextFiles struct {
@@ -180,21 +180,13 @@ func (p *pass) openAhead(ctx context.Context) error {
 		next := &fileReader{file: p.waiting[0], ready: make(chan struct{})}
 		next.holders.Store(1)
 		p.opened = append(p.opened, next)
-		select {
-		case p.openers <- next:
-		default:
-			go p.opener(ctx, next)
-		}
+		go func() {
+			stack.Grow()
+			next.err = p.open(ctx, next)
+			close(next.ready)
+		}()
 	}
 	return nil
-}
-
-// opener stays for later files, as growing a new goroutine's stack costs as much as opening one.
-func (p *pass) opener(ctx context.Context, f *fileReader) {
-	for more := true; more; f, more = <-p.openers {
-		f.err = p.open(ctx, f)
-		close(f.ready)
-	}
 }
 
 func (p *pass) open(ctx context.Context, f *fileReader) (err error) {
@@ -268,7 +260,6 @@ func isMisfit(err error, file *File) bool {
 }
 
 func (p *pass) close() (err error) {
-	close(p.openers)
 	if p.asked != nil {
 		<-p.asked
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"ingest/internal/batch"
+	"ingest/internal/stack"
 )
 
 const (
@@ -102,7 +103,10 @@ func (g *group) open(windowBytes int64) {
 			end = max(end, pages.next+pages.windowBytes)
 		}
 		neighbours := cursors[:n]
-		requests.Go(func() error { return g.openNeighbours(neighbours, start, end) })
+		requests.Go(func() error {
+			stack.Grow()
+			return g.openNeighbours(neighbours, start, end)
+		})
 		cursors = cursors[n:]
 	}
 	if err := requests.Wait(); err != nil {
