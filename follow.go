@@ -12,9 +12,9 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"ingest/commitlog"
+	"ingest/internal/startup"
 	"ingest/internal/storage"
 	"ingest/lock"
-	"ingest/internal/startup"
 	"ingest/pipeline"
 	"ingest/pipeline/source"
 )

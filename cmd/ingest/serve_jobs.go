@@ -43,7 +43,7 @@ func (f *serveJobsFlags) serve(ctx context.Context, app *app, s *server.Server, 
 		return err
 	}
 	queue, err := f.open(ctx, s.HasToken())
-	if err != nil && (f.queue != "" || os.Getenv("INGEST_QUEUE") != "") {
+	if err != nil && (ctx.Err() != nil || f.queue != "" || os.Getenv("INGEST_QUEUE") != "") {
 		return startup.UnlessStopped(ctx, err)
 	} else if err != nil { // rows need no queue, and a container may have no home for the default one
 		if s.LackJobs(err); s.HasToken() {

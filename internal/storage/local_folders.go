@@ -16,7 +16,7 @@ type folders struct {
 
 type folderState struct {
 	durable atomic.Bool   // its own name is on disk
-	changes atomic.Uint64 // counts calls of note
+	changes atomic.Uint64 // counts calls of sync
 	mu      sync.Mutex
 	synced  uint64 // the value of changes when the last fsync began
 }
@@ -29,19 +29,10 @@ func (f *folders) state(path string) *folderState {
 	return state.(*folderState)
 }
 
-// sync makes earlier changes to a folder's entries durable.
+// sync makes earlier changes to a folder's entries durable. Concurrent callers share one fsync.
 func (f *folders) sync(path string) error {
-	f.note(path)
-	return f.flush(path)
-}
-
-// note leaves a change to the next flush.
-func (f *folders) note(path string) { f.state(path).changes.Add(1) }
-
-// flush makes the noted changes durable. Concurrent callers share one fsync.
-func (f *folders) flush(path string) error {
 	state := f.state(path)
-	mine := state.changes.Load()
+	mine := state.changes.Add(1)
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	if state.synced >= mine {
