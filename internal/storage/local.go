@@ -57,6 +57,7 @@ type local struct {
 	staging   string // the folder of staged files
 	input     bool
 	folders   folders
+	unsynced  unsyncedTickets
 	spellings spellings
 	// naming is held to add a staged file. The kernel would make the callers take turns too, but spinning.
 	naming sync.Mutex

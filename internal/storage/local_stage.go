@@ -167,7 +167,7 @@ func (u *localUpload) Finish() (Ticket, error) {
 	if err = errors.Join(err, u.release()); err != nil {
 		return Ticket{}, u.fail(err)
 	}
-	u.store.folders.note(u.store.staging)
+	u.store.unsynced.add(u.path)
 	u.err = errUploadClosed
 	return u.ticket, nil
 }

@@ -80,8 +80,7 @@ func (l *local) write(ctx context.Context, key string, data []byte, place func(d
 	if err := l.prepare(path); err != nil {
 		return "", err
 	}
-	// A ticket matters after a crash only if an object records it, so one fsync here serves thousands.
-	if err := l.folders.flush(l.staging); err != nil && !absent(err) {
+	if err := l.unsynced.secure(func() error { return l.folders.sync(l.staging) }); err != nil && !absent(err) {
 		return "", refusal{err}
 	}
 	draft := l.scratch(ownName(draftKind, key))

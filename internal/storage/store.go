@@ -66,7 +66,8 @@ type Ticket struct {
 // Upload is a file being staged. It is not safe for concurrent use.
 type Upload interface {
 	io.Writer
-	// Finish makes the bytes durable, still without a name. The ticket is durable before any later write to the Store.
+	// Finish makes the bytes durable, still without a name.
+	// The ticket is durable, or spoilt, before any later Put, Create or Swap.
 	Finish() (Ticket, error)
 	// Abort discards the bytes.
 	Abort() error
