@@ -63,6 +63,7 @@ func (w *Writer) finishAll(all []*partition) error {
 	}
 	for _, pack := range packs {
 		all[pack.Bucket].last = block[pack.Offset:][:pack.Size]
+		all[pack.Bucket].unpacked.add(pack)
 	}
 	room := max(w.opts.Budget.Limit()/4, 1)
 	memory := semaphore.NewWeighted(room)
@@ -95,9 +96,8 @@ func (w *Writer) finishAll(all []*partition) error {
 
 // finishingBytes estimates the memory that the files of a spooled partition take.
 func (w *Writer) finishingBytes(p *partition) int64 {
-	const unpacking = 4 // times the size of a pack
-	last := int64(len(p.last))
-	return unpacking*max(p.spilled.largest, last) + min(unpacking*(p.spilled.bytes+last), 2*w.encoder.GroupBytes()) +
+	const copies = 2 // as rows, and as pages
+	return p.spilled.largest + copies*(p.unpacked.largest+min(p.unpacked.total, w.encoder.GroupBytes())) +
 		finishingOverhead + columnOverhead*int64(w.encoder.Leaves())
 }
 

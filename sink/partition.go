@@ -26,10 +26,11 @@ type partition struct {
 	settled sync.Once
 	streams bool
 
-	spilled spilled
-	last    []byte               // its pack among those that never spill
-	stream  *parquetwrite.Stream // nil until it is this partition's time
-	files   *files
+	spilled  spilled
+	unpacked unpackedSize
+	last     []byte               // its pack among those that never spill
+	stream   *parquetwrite.Stream // nil until it is this partition's time
+	files    *files
 }
 
 func (p *partition) abort() {

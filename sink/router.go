@@ -80,7 +80,7 @@ func (r *router) split(b batch.Batch) (arrow.Record, error) {
 		if err := r.route(b); err != nil {
 			return nil, err
 		}
-		if moved := r.group(); moved {
+		if r.group() {
 			return batch.Take(opts.Budget, batch.Batch{Record: b.Record}, r.order).Record, nil
 		}
 	}

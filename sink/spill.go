@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"ingest/internal/batch"
+	"ingest/internal/format/parquetwrite"
 )
 
 const (
@@ -20,7 +21,14 @@ type spilled struct {
 	earlier extent
 	packs   []extent
 
-	bytes, largest int64
+	largest int64
+}
+
+// unpackedSize is the memory that a partition's packs take as rows.
+type unpackedSize struct{ total, largest int64 }
+
+func (u *unpackedSize) add(pack parquetwrite.Pack) {
+	u.total, u.largest = u.total+int64(pack.Unpacked), max(u.largest, int64(pack.Unpacked))
 }
 
 // spillSpool empties the spool, and writes its packs while it fills again.
@@ -43,7 +51,7 @@ func (w *Writer) spillSpool() (err error) {
 		offset, err := w.spill.Append(block)
 		w.opts.Budget.Free(block)
 		for _, pack := range packs {
-			if err == nil {
+			if all[pack.Bucket].unpacked.add(pack); err == nil {
 				err = all[pack.Bucket].spilled.add(w.spill, extent{offset + int64(pack.Offset), int64(pack.Size)})
 			}
 		}
@@ -53,7 +61,7 @@ func (w *Writer) spillSpool() (err error) {
 }
 
 func (s *spilled) add(file *batch.SpillFile, pack extent) error {
-	s.packs, s.bytes, s.largest = append(s.packs, pack), s.bytes+pack.size, max(s.largest, pack.size)
+	s.packs, s.largest = append(s.packs, pack), max(s.largest, pack.size)
 	if len(s.packs) < extentsInMemory-1 {
 		return nil
 	}

@@ -22,6 +22,20 @@ type section struct {
 
 func (p *section) repeated() bool { return p.leaf != nil && p.leaf.maxRep > 0 }
 
+// unpacked is about the memory that a pack's share of the section takes as Rows.
+func (p *section) unpacked(place int) int {
+	const levelBytes, codeOrOffsetBytes = 1, 4
+	width := codeOrOffsetBytes
+	if p.leaf != nil && !p.fields[len(p.fields)-1].coded {
+		width = max(width, p.leaf.width)
+	}
+	size := (levelBytes + width) * p.slots[place]
+	if p.text != nil {
+		size += p.text[place]
+	}
+	return size
+}
+
 func (s *Spool) measuredField(work *scratch, numbers func(work *scratch, piece int) []int64) field {
 	var least, most int64 = math.MaxInt64, math.MinInt64
 	for i := range s.pieces {

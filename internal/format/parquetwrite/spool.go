@@ -32,6 +32,8 @@ type sharedDictionary struct {
 type Pack struct {
 	Bucket       int32
 	Offset, Size int
+	// Unpacked is about the memory that its rows take again, which may be many times Size.
+	Unpacked int
 }
 
 // NewSpool returns an empty spool.
@@ -90,7 +92,10 @@ func (s *Spool) Drain() (block []byte, packs []Pack) {
 		for _, part := range parts {
 			total += part.size(place)
 		}
-		packs[place] = Pack{bucket, next[place], total - next[place]}
+		packs[place] = Pack{Bucket: bucket, Offset: next[place], Size: total - next[place]}
+		for _, section := range sections {
+			packs[place].Unpacked += section.unpacked(place)
+		}
 	}
 	block = s.encoder.budget.Raw(total)
 

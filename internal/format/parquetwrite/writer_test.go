@@ -300,3 +300,25 @@ func TestFailingDestinationFailsTheWriterAndFreesIt(t *testing.T) {
 		t.Errorf("Write gave %v, and Close %v", written, closed)
 	}
 }
+
+func TestAPackKnowsItsUnpackedSize(t *testing.T) {
+	const rows = 4000
+	budget := batch.NewCheckedBudget(t, 16<<20)
+	s := arrow.NewSchema([]arrow.Field{schema.NewField("flag", arrow.PrimitiveTypes.Int64)}, nil)
+	builder := array.NewInt64Builder(budget)
+	defer builder.Release()
+	for row := range int64(rows) {
+		builder.Append(row % 2)
+	}
+	record := batch.NewRecord(s, []arrow.Array{builder.NewArray()}, rows)
+	defer record.Release()
+	e := must(NewEncoder(s, Options{Budget: budget}))
+	shredded, spool := must(e.Shred(record)), e.NewSpool()
+	defer shredded.Release()
+	spool.Add(shredded.Piece(0, rows, 0), make([]int32, rows))
+	block, packs := spool.Drain()
+	defer budget.Free(block)
+	if pack := packs[0]; pack.Size > rows+100 || pack.Unpacked < 8*rows || pack.Unpacked > 16*rows {
+		t.Errorf("%d flags of 8 bytes give %+v", rows, pack)
+	}
+}
