@@ -145,7 +145,8 @@ func (l *Log) unsafeStore(header string) error {
 		"use Amazon S3, a current MinIO or a local folder", l.store.URL(), header)
 }
 
-// probeServer checks both conditional writes. Those of a folder are made by this program.
+// probeServer checks both conditional writes. A new folder is spared that: creating its head
+// shows that it can be written, and has the hard links that both rest on.
 func (l *Log) probeServer(ctx context.Context) error {
 	if !storage.IsRemote(l.store.URL()) {
 		return nil

@@ -16,7 +16,7 @@ const (
 // calendar remembers the entries of cells that look like dates, each in the place of its day.
 // It touches far less memory than their slots and entries do. Its layout is known to the assembly.
 type calendar struct {
-	// Each of 16 bytes, less that of pattern by xor, may be at most that of limits.
+	// Each of 16 bytes, xored with that of pattern, may be at most that of limits.
 	pattern, limits [16]byte
 	quote           int                    // 1 if cells are quoted
 	entries         [calendarPlaces]uint16 // as in Keys.slots; the last stands for all other years, and stays 0
