@@ -75,7 +75,8 @@ func (s *Service) Purge(ctx context.Context, sideKinds ...string) (remaining []s
 // purgeBelow cleans and archives all that comes before mark, or says which writer is in the way.
 func (s *Service) purgeBelow(ctx context.Context, mark, last string) (blocked string, err error) {
 	r := round{Service: s, thorough: true}
-	if err := errors.Join(r.settle(ctx), s.log.Sweep(ctx)); err != nil {
+	settle := func() error { return errors.Join(r.settle(ctx), s.log.Sweep(ctx)) }
+	if err := settle(); err != nil {
 		return "", err
 	}
 	head, err := s.log.Head(ctx)
@@ -119,7 +120,7 @@ func (s *Service) purgeBelow(ctx context.Context, mark, last string) (blocked st
 		if timeline, err := s.log.Timeline(ctx); err != nil || len(timeline) > 0 && timeline[0].Time >= mark {
 			return blocked, err
 		}
-		if err := errors.Join(s.sleep(ctx, wait), r.settle(ctx), s.log.Sweep(ctx)); err != nil { // which tells the store's time
+		if err := errors.Join(s.sleep(ctx, wait), settle()); err != nil { // which tells the store's time
 			return "", err
 		}
 	}
