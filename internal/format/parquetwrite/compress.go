@@ -38,6 +38,14 @@ func encodeSnappy(dst, src []byte) ([]byte, error) {
 	return s2.EncodeSnappy(sized(dst, s2.MaxEncodedLen(len(src))), src), nil
 }
 
+// compress takes more pains over dictionary codes: they are few bytes, and their repeats are short.
+func (c codec) compress(dst, src []byte, encoding format.Encoding) ([]byte, error) {
+	if c.id == format.Snappy && encoding == format.RLEDictionary {
+		return s2.EncodeSnappyBetter(sized(dst, s2.MaxEncodedLen(len(src))), src), nil
+	}
+	return c.encode(dst, src)
+}
+
 // ParseCompression returns the codec with a name.
 func ParseCompression(name string) (Compression, error) {
 	if name == "" {

@@ -204,7 +204,7 @@ func (p *page) store(e *Encoder, s *scratch, l *leaf, defs, reps, body []byte, s
 	}
 	stored, compressed := body, false
 	if e.codec.encode != nil && len(body) > 0 && !skip.skip() {
-		if s.packed, err = e.codec.encode(s.packed, body); err != nil {
+		if s.packed, err = e.codec.compress(s.packed, body, p.encoding); err != nil {
 			return fmt.Errorf("compress column %q: %w", l.name(), err)
 		}
 		saving := len(body) - len(s.packed)
