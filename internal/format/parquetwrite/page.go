@@ -44,33 +44,41 @@ var (
 
 // encodePages fills a planned page of each column.
 //
-// Floats and decimals compress slowly, and often by little. They are excused from it as far as
+// Floats, decimals and codes compress slowly, and often by little. They are excused from it as far as
 // the other columns make up for it: a delta encoding saves a byte or two a value over a plain one.
 func (e *Encoder) encodePages(s *scratch, pages []*page, pieces []Piece) error {
+	const leastCodedShares = 32 // a page of codes is small, and so is its share
 	var saved int
-	var numeric []int
+	var numeric, coded []int
 	for index, p := range pages {
-		if p == nil { // the column is copied
-			continue
-		}
-		if physical := e.given[index].physical; p.codes == nil && (physical == format.Float || physical == format.Double || physical == format.FixedLenByteArray) {
+		switch physical := e.given[index].physical; {
+		case p == nil: // the column is copied
+		case p.codes != nil:
+			coded = append(coded, index)
+		case physical == format.Float || physical == format.Double || physical == format.FixedLenByteArray:
 			numeric = append(numeric, index)
-			continue
-		}
-		if err := p.encode(e, s, index, pieces); err != nil {
-			return err
-		}
-		if p.encoding != format.RLEDictionary && p.encoding != format.Plain {
-			saved += p.slots - p.nulls
-		}
-	}
-	for _, index := range numeric {
-		pages[index].excused = saved / len(numeric)
-		if err := pages[index].encode(e, s, index, pieces); err != nil {
-			return err
+		default:
+			if err := p.encode(e, s, index, pieces); err != nil {
+				return err
+			}
+			if p.encoding != format.Plain {
+				saved += p.slots - p.nulls
+			}
 		}
 	}
-	return nil
+	encodeAll := func(indices []int, shares int) error {
+		for _, index := range indices {
+			pages[index].excused = saved / shares
+			if err := pages[index].encode(e, s, index, pieces); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if err := encodeAll(numeric, len(numeric)); err != nil {
+		return err
+	}
+	return encodeAll(coded, max(len(coded), leastCodedShares))
 }
 
 func (p *page) encode(e *Encoder, s *scratch, index int, pieces []Piece) (err error) {
