@@ -12,11 +12,6 @@ GLOBL pairWeights<>(SB), RODATA|NOPTR, $16
 DATA partWeights<>+0(SB)/8, $(1<<48|1<<32|const_yearPlaces<<16)
 GLOBL partWeights<>(SB), RODATA|NOPTR, $8
 
-#define EACH_DWORD(value, x, y) \
-	MOVL         $(value), AX; \
-	VMOVD        AX, x;        \
-	VPBROADCASTD x, y
-
 // Sets start to the offset before the next cell. R12 is the distance between a date's bounds.
 #define NEXT_DATE(start) \
 	MOVL (R8), start;         \

@@ -15,6 +15,11 @@
 	CMPQ CX, R10; \
 	JLT  label
 
+#define EACH_DWORD(value, x, y) \
+	MOVL         $(value), AX; \
+	VMOVD        AX, x;        \
+	VPBROADCASTD x, y
+
 // The 32 bytes at tail<>+32-n are n zeros and then all ones.
 DATA tail<>+32(SB)/8, $-1
 DATA tail<>+40(SB)/8, $-1

@@ -25,7 +25,7 @@ step:
 	POPCNTQ CX, DX
 	ADDQ    DX, R11
 	ORQ     CX, BX
-	QUOTED(AX, R14)
+	QUOTED(AX, R14, R10)
 	ANDNQ   BX, R14, DX
 	MOVQ    DX, Mark_Separators(DI)
 	ANDNQ   CX, R14, DX

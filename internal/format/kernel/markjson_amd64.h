@@ -25,7 +25,7 @@ step:
 strings:
 	MATCHES(DELIMITER, BX)
 	MATCHES(NEWLINE, CX)
-	QUOTED(AX, AX)
+	QUOTED(AX, AX, R10)
 	ANDNQ BX, AX, BX
 	ORQ  CX, BX
 	MOVQ BX, Mark_Separators(DI)

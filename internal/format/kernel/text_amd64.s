@@ -1,10 +1,6 @@
 #include "textflag.h"
 #include "cells_amd64.h"
-
-#define EACH_LANE(value, x, y) \
-	MOVQ         $value, AX; \
-	VMOVQ        AX, x;      \
-	VPBROADCASTQ x, y
+#include "scan_amd64.h"
 
 // Sets DX to the places in Y0 of quotes and, in JSON, of backslashes and control bytes.
 #define SPECIAL_BYTES \
@@ -34,15 +30,15 @@ TEXT ·copyTextAVX2(SB), NOSPLIT, $0-72
 	MOVQ     offsets+32(FP), R11
 	MOVQ     text+40(FP), DI
 	MOVL     (R11), R12                   // bytes of text
-	EACH_LANE(0x2222222222222222, X4, Y4)
+	EACH_DWORD(0x22222222, X4, Y4)
 	VMOVDQA  Y4, Y5
 	VPXOR    Y6, Y6, Y6                   // the least byte that is not special
 	VPCMPEQB Y7, Y7, Y7
 	XORL     R14, R14                     // 1 if cells must be quoted
 	CMPQ     escapes+56(FP), $0
 	JEQ      cell
-	EACH_LANE(0x5c5c5c5c5c5c5c5c, X5, Y5)
-	EACH_LANE(0x2020202020202020, X6, Y6)
+	EACH_DWORD(0x5c5c5c5c, X5, Y5)
+	EACH_DWORD(0x20202020, X6, Y6)
 	INCL     R14
 
 cell:
@@ -140,12 +136,7 @@ pairs:
 	SHLQ       $32, DX
 	ORQ        DX, R15
 	ANDQ       R14, R15
-	VMOVQ      R15, X2
-	VPCLMULQDQ $0, X7, X2, X2
-	VMOVQ      X2, DX
-	XORQ       R13, DX               // from the first of each pair up to the second
-	MOVQ       DX, R13
-	SARQ       $63, R13
+	QUOTED(R15, DX, R13)             // from the first of each pair up to the second
 	ANDNQ      DX, R15, R15
 	JNZ        done
 	ANDNQ      R14, DX, R15
