@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"net"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,6 +18,11 @@ func TestAStopDuringTheStartIsClean(t *testing.T) {
 	if _, err := ingest.Create(t.Context(), table, ingest.Definition{}, ingest.Options{}); err != nil {
 		t.Fatal(err)
 	}
+	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = silent.Close() })
 	stopped, stop := context.WithCancel(t.Context())
 	stop()
 	for _, c := range []struct {
@@ -24,6 +30,7 @@ func TestAStopDuringTheStartIsClean(t *testing.T) {
 		clean bool
 	}{
 		{[]string{"worker", "--root", dir, "--queue", queue}, true},
+		{[]string{"worker", "--root", dir, "--queue", "postgres://ingest@" + silent.Addr().String() + "/jobs"}, true},
 		{[]string{"serve", "--root", dir, "--queue", queue, "--listen", "127.0.0.1:0"}, true},
 		{[]string{"services", table}, true},
 		{[]string{"load", "--watch", t.TempDir(), table}, true},

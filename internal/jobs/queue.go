@@ -69,8 +69,13 @@ func Address(given string) (string, error) {
 }
 
 // Open opens the queue at an Address, and creates its tables if need be.
-func Open(ctx context.Context, address string) (*Queue, error) {
-	address, err := Address(address)
+func Open(ctx context.Context, address string) (_ *Queue, err error) {
+	defer func() {
+		if err != nil { // a database that is interrupted has its own words for that
+			err = cmp.Or(context.Cause(ctx), err)
+		}
+	}()
+	address, err = Address(address)
 	switch {
 	case err != nil:
 		return nil, err
@@ -85,8 +90,8 @@ func Open(ctx context.Context, address string) (*Queue, error) {
 func newQueue[Tx any](ctx context.Context, driver riverdriver.Driver[Tx], db *sql.DB, d dialect) (_ *Queue, err error) {
 	q := &Queue{dialect: d, db: db, exec: driver.GetExecutor()}
 	defer func() {
-		if err != nil { // a database that is interrupted has its own words for that
-			err = errors.Join(cmp.Or(context.Cause(ctx), err), q.Close())
+		if err != nil {
+			err = errors.Join(err, q.Close())
 		}
 	}()
 	silent := slog.New(slog.DiscardHandler)
