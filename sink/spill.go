@@ -51,8 +51,10 @@ func (w *Writer) spillSpool() (err error) {
 		offset, err := w.spill.Append(block)
 		w.opts.Budget.Free(block)
 		for _, pack := range packs {
-			if all[pack.Bucket].unpacked.add(pack); err == nil {
-				err = all[pack.Bucket].spilled.add(w.spill, extent{offset + int64(pack.Offset), int64(pack.Size)})
+			p := all[pack.Bucket]
+			p.unpacked.add(pack)
+			if err == nil {
+				err = p.spilled.add(w.spill, extent{offset + int64(pack.Offset), int64(pack.Size)})
 			}
 		}
 		return err
