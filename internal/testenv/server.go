@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -44,15 +45,22 @@ func ServerDir(t testing.TB, name string) string {
 	return dir
 }
 
-// FreePort returns a loopback port that was free a moment ago.
+// FreePort returns a loopback port that was free a moment ago. It is below those that the kernel hands out,
+// or any socket could take it before a slow server, such as Spark, has started.
 func FreePort(t testing.TB) string {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
+	const lowest, firstEphemeral, tries = 11000, 32768, 100
+	var err error
+	for range tries {
+		port := strconv.Itoa(lowest + rand.IntN(firstEphemeral-lowest))
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			_ = listener.Close()
+			return port
+		}
 	}
-	defer func() { _ = listener.Close() }()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+	t.Fatal(err)
+	return ""
 }
 
 // Start starts the server and waits until it is ready. If it never is, the test fails with the end of its log.
