@@ -21,6 +21,7 @@ const (
 	sortBytesPerRow = 48
 	mostSortWorkers = 4
 	leastFanIn      = 4
+	shortRuns       = 6
 )
 
 // SortKey is one column to sort by.
@@ -82,7 +83,8 @@ func (s *Sorter) Add(ctx context.Context, b Batch) error {
 	s.pending = append(s.pending, Batch{Record: NewRecord(s.schema, columns, b.Rows())})
 	s.pendingBytes += sortBytesPerRow * int64(b.Rows())
 	// Beside another holder of half the memory, several full runs at once would not fit.
-	if s.pendingBytes >= s.runBytes || s.pendingBytes >= s.runBytes/4 && s.budget.Crowded() {
+	// The first runs are short too, so that a modest input is shared out, and sorted in little memory.
+	if s.pendingBytes >= s.runBytes || s.pendingBytes >= s.runBytes/4 && (len(s.runs) < shortRuns || s.budget.Crowded()) {
 		s.startRun()
 	}
 	s.failed.Lock()
