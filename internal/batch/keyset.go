@@ -104,8 +104,8 @@ func (s *KeySet) add(key []byte, wanted keySlot) int32 {
 		if len(s.keys.starts) == 0 {
 			s.keys.starts = append(s.keys.starts, 0)
 		}
-		s.keys.data = append(s.keys.data, key...)
-		s.keys.starts = append(s.keys.starts, len(s.keys.data))
+		s.keys.data = append(Grow(s.keys.data, len(key)), key...)
+		s.keys.starts = append(Grow(s.keys.starts, 1), len(s.keys.data))
 		wanted.id = int32(s.Len())
 		*slot = wanted
 	}

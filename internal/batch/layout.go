@@ -42,6 +42,15 @@ func buffer(data arrow.ArrayData, i int) []byte {
 	return nil
 }
 
+// Grow is slices.Grow, but doubles the capacity. Adding a quarter at a time would leave four times
+// a large slice's size behind as garbage.
+func Grow[T any](s []T, n int) []T {
+	if len(s)+n <= cap(s) {
+		return s
+	}
+	return append(make([]T, 0, max(len(s)+n, 2*cap(s))), s...)
+}
+
 // View returns the memory of a slice as elements of another type. Neither type may hold pointers.
 func View[To, From any](elements []From) []To {
 	var to To

@@ -19,10 +19,8 @@ import (
 // aggregator holds one aggregate's state for each group. Neither the order of add and merge nor
 // how the rows are shared out between aggregators changes a result.
 type aggregator interface {
-	// grow makes room for this many groups, group 0 included.
-	grow(groups int)
-	// reset drops all groups, and keeps their room.
-	reset()
+	// resize adds empty groups, or drops the last, to have this many with group 0. It keeps their room.
+	resize(groups int)
 	// add takes the plain values of the batch numbered seq.
 	add(groups []int32, values arrow.Array, seq int64)
 	// save appends a group's state.
@@ -73,15 +71,18 @@ func bindAggregate(text string, input *arrow.Schema) (call aggregateCall, operan
 	}
 }
 
+func resized[S any](states []S, groups int) []S {
+	added := max(groups-len(states), 0)
+	return append(batch.Grow(states, added), make([]S, added)...)[:groups]
+}
+
 // states holds a fixed-size state without pointers for each group.
 type states[S any] struct {
 	budget *pipeline.Budget
 	of     []S
 }
 
-func (s *states[S]) grow(groups int) { s.of = append(s.of, make([]S, groups-len(s.of))...) }
-
-func (s *states[S]) reset() { s.of = s.of[:0] }
+func (s *states[S]) resize(groups int) { s.of = resized(s.of, groups) }
 
 func (s *states[S]) save(dst []byte, group int) []byte {
 	return append(dst, batch.View[byte](s.of[group:group+1])...)
@@ -132,32 +133,39 @@ func chooserCall(name string, kind arrow.DataType) aggregateCall {
 	}}
 }
 
-// rank is the eight bytes after the mark of a key, which order values of up to that size.
-type rank struct {
-	word uint64
-	set  bool
-}
-
-// extreme is min or max for such values.
+// extreme is min or max for values of up to eight bytes. Its state is those after the mark of their key.
 type extreme struct {
-	states[rank]
+	states[uint64]
+	seen states[bool] // apart, as it would double the size of a state
 	kind arrow.DataType
 	flip uint64 // makes the least the greatest
 	keys batch.Keys
 }
 
+func (e *extreme) resize(groups int) {
+	e.states.resize(groups)
+	e.seen.resize(groups)
+}
+
+func (e *extreme) bytes() int64 { return e.states.bytes() + e.seen.bytes() }
+
 func (e *extreme) add(groups []int32, values arrow.Array, _ int64) {
 	e.keys.Encode(e.budget, len(groups), []arrow.Array{values}, nil)
-	ranks, keys, width := e.of, e.keys.At(0), len(e.keys.At(0))
+	words, seen, keys, width := e.of, e.seen.of, e.keys.At(0), len(e.keys.At(0))
 	for row, group := range groups { // what follows a narrow key only breaks ties
 		word := binary.BigEndian.Uint64(keys[row*width+1:row*width+9]) ^ e.flip
-		ranks[group] = rank{max(ranks[group].word, word), true}
+		words[group], seen[group] = max(words[group], word), true
 	}
 }
 
+func (e *extreme) save(dst []byte, group int) []byte {
+	return e.seen.save(e.states.save(dst, group), group)
+}
+
 func (e *extreme) merge(group int, src []byte) []byte {
-	other, rest := e.load(src)
-	e.of[group] = rank{max(e.of[group].word, other.word), e.of[group].set || other.set}
+	word, rest := e.load(src)
+	seen, rest := e.seen.load(rest)
+	e.of[group], e.seen.of[group] = max(e.of[group], word), e.seen.of[group] || seen
 	return rest
 }
 
@@ -166,8 +174,8 @@ func (e *extreme) results() (arrow.Array, error) {
 	defer builder.Release()
 	builder.Reserve(len(e.of))
 	key := []byte{batch.MarkValue, 8: 0}
-	for _, best := range e.of[1:] {
-		if binary.BigEndian.PutUint64(key[1:], best.word^e.flip); best.set {
+	for i, word := range e.of[1:] {
+		if binary.BigEndian.PutUint64(key[1:], word^e.flip); e.seen.of[i+1] {
 			batch.DecodeKey(builder, key)
 		} else {
 			builder.AppendNull()
@@ -188,11 +196,11 @@ type chooser struct {
 
 const positionBytes = 12
 
-func (c *chooser) grow(groups int) { c.of = append(c.of, make([][]byte, groups-len(c.of))...) }
-
-func (c *chooser) reset() {
-	clear(c.of)
-	c.of, c.size = c.of[:0], 0
+func (c *chooser) resize(groups int) {
+	for group := groups; group < len(c.of); group++ {
+		c.size, c.of[group] = c.size-cap(c.of[group]), nil
+	}
+	c.of = resized(c.of, groups)
 }
 
 func (c *chooser) offer(group int, candidate []byte) {

@@ -118,7 +118,7 @@ func (t *groupTable) reset() {
 	t.groups.Reset()
 	t.distinct.Reset()
 	for _, a := range t.aggregators {
-		a.reset()
+		a.resize(0)
 	}
 }
 
@@ -179,7 +179,7 @@ func (g *grouping) add(table *groupTable, in pipeline.Batch, scratch *groupScrat
 	groups := scratch.numberer.number(in.Rows(), columns[:g.keys])
 	for i, call := range g.calls {
 		a := table.aggregators[i]
-		if a.grow(table.groups.Len() + 1); call.operand < 0 {
+		if a.resize(table.groups.Len() + 1); call.operand < 0 {
 			a.add(groups, nil, in.Seq)
 			continue
 		}
@@ -260,9 +260,10 @@ func (g *grouping) combine(ctx context.Context, port *pipeline.Port) error {
 				groups, held = 0, 0
 			}
 			groupKey, groups, held = append(groupKey[:0], key[:len(key)-tagBytes]...), groups+1, held+len(key)+len(states)
-			decoder.add(groupKey)
-			for _, a := range table.aggregators {
-				a.grow(groups + 1)
+			if decoder.add(groupKey); groups == 1 {
+				for _, a := range table.aggregators {
+					a.resize(batchRows + 1)
+				}
 			}
 		}
 		if tag := binary.BigEndian.Uint32(key[len(groupKey):]); tag == 0 {
@@ -286,7 +287,7 @@ func (g *grouping) combine(ctx context.Context, port *pipeline.Port) error {
 func (g *grouping) emit(port *pipeline.Port, keys keyDecoder, table *groupTable, groups int) error {
 	columns := keys.columns()
 	for i, a := range table.aggregators {
-		a.grow(groups + 1)
+		a.resize(groups + 1)
 		column, err := a.results()
 		if err != nil {
 			release(columns)

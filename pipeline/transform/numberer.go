@@ -7,6 +7,7 @@ import (
 	"github.com/apache/arrow/go/v17/arrow"
 
 	"ingest/internal/batch"
+	"ingest/internal/format/kernel"
 	"ingest/pipeline"
 )
 
@@ -73,11 +74,7 @@ func (n *numberer) byWindow(columns []arrow.Array) bool {
 }
 
 func numberIntegers[T int32 | int64](n *numberer, columns []arrow.Array, values []T) bool {
-	low, high := values[0], values[0]
-	for _, v := range values {
-		low, high = min(low, v), max(high, v)
-	}
-	if !n.cover(int64(low), int64(high)) {
+	if !n.cover(kernel.Range(values, 0)) {
 		return false
 	}
 	window, base, numbers, lowest := n.window, n.base, n.numbers[:len(values)], int32(knownNumber)

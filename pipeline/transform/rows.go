@@ -2,6 +2,7 @@ package transform
 
 import (
 	"io"
+	"sync"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
@@ -116,19 +117,26 @@ func int64Array(budget *pipeline.Budget, n int, value func(i int) int64) arrow.A
 	return fixedArray(budget, int64Type, n, func(i int) (int64, bool) { return value(i), true })
 }
 
+var texts = sync.Pool{New: func() any { return new([]byte) }}
+
 // binaryArray builds an array of n values, each of which value appends.
 func binaryArray(budget *pipeline.Budget, n int, value func(dst []byte, i int) []byte) arrow.Array {
-	builder := array.NewBinaryBuilder(budget, arrow.BinaryTypes.Binary)
-	defer builder.Release()
-	builder.Reserve(n)
-	var scratch []byte
+	offsets, scratch := budget.Buffer((n+1)*arrow.Int32SizeBytes), texts.Get().(*[]byte)
+	defer offsets.Release()
+	defer texts.Put(scratch)
+	text, ends := (*scratch)[:0], batch.View[int32](offsets.Bytes())
+	ends[0] = 0
 	for i := range n {
-		if scratch = value(scratch[:0], i); i == 0 {
-			builder.ReserveData(min(n*len(scratch), batchBytes))
-		}
-		builder.Append(scratch)
+		text = value(text, i)
+		ends[i+1] = int32(len(text))
 	}
-	return builder.NewArray()
+	values := budget.Buffer(len(text))
+	defer values.Release()
+	copy(values.Bytes(), text)
+	*scratch = text
+	data := array.NewData(arrow.BinaryTypes.Binary, n, []*memory.Buffer{nil, offsets, values}, nil, 0, 0)
+	defer data.Release()
+	return array.MakeFromData(data)
 }
 
 // joinFields returns first and then second, where a name that is taken gets a suffix.

@@ -27,7 +27,7 @@ func sumCall(operand arrow.DataType, average bool) aggregateCall {
 		if operand.ID() == arrow.FLOAT64 {
 			return &doubleSummer{states[doubleSum]{budget: budget}, average}
 		}
-		return &exactSummer{states[exactSum]{budget: budget}, kind, scale}
+		return &exactSummer{budget: budget, kind: kind, scale: scale}
 	}}
 }
 
@@ -62,33 +62,85 @@ func (s *exactSum) average(scale int32) float64 {
 	return average
 }
 
+// narrowSum counts the values that it is offered, and adds up those that it can.
+type narrowSum struct{ sum, count int64 }
+
+// add reports whether the sum could take v.
+func (s *narrowSum) add(v int64) bool {
+	sum := s.sum + v
+	if s.count++; (sum^v)&(sum^s.sum) < 0 {
+		return false
+	}
+	s.sum = sum
+	return true
+}
+
+// exactSummer has narrow states, so that more stay in the cache. The wide ones come only once they are needed.
 type exactSummer struct {
-	states[exactSum]
+	states[narrowSum]
+	wide  states[exactSum]
 	kind  arrow.DataType
 	scale int32
+}
+
+func (e *exactSummer) resize(groups int) {
+	e.states.resize(groups)
+	e.wide.resize(min(groups, len(e.wide.of)))
+}
+
+func (e *exactSummer) bytes() int64 { return e.states.bytes() + e.wide.bytes() }
+
+func (e *exactSummer) wideOf(group int) *exactSum {
+	if group >= len(e.wide.of) {
+		e.wide.resize(len(e.of))
+	}
+	return &e.wide.of[group]
+}
+
+func (e *exactSummer) total(group int) (total exactSum) {
+	if group < len(e.wide.of) {
+		total = e.wide.of[group]
+	}
+	sum := uint64(e.of[group].sum)
+	total.add(sum, signOf(sum), signOf(sum), e.of[group].count)
+	return total
 }
 
 func (e *exactSummer) add(groups []int32, values arrow.Array, _ int64) {
 	sums := e.of
 	if values.DataType().ID() == arrow.INT64 {
 		for row, v := range batch.Values[uint64](values.Data()) {
-			sums[groups[row]].add(v, signOf(v), signOf(v), 1)
+			if !sums[groups[row]].add(int64(v)) {
+				e.wideOf(int(groups[row])).add(v, signOf(v), signOf(v), 0)
+			}
 		}
 		return
 	}
 	for row, v := range batch.Values[decimal128.Num](values.Data()) {
-		sums[groups[row]].add(v.LowBits(), uint64(v.HighBits()), signOf(uint64(v.HighBits())), 1)
+		switch low, high := v.LowBits(), uint64(v.HighBits()); {
+		case high != signOf(low):
+			e.wideOf(int(groups[row])).add(low, high, signOf(high), 1)
+		case !sums[groups[row]].add(int64(low)):
+			e.wideOf(int(groups[row])).add(low, high, high, 0)
+		}
 	}
 }
 
+func (e *exactSummer) save(dst []byte, group int) []byte {
+	return append(dst, batch.View[byte]([]exactSum{e.total(group)})...)
+}
+
 func (e *exactSummer) merge(group int, src []byte) []byte {
-	other, rest := e.load(src)
-	e.of[group].add(other.low, other.middle, other.high, other.count)
+	other, rest := e.wide.load(src)
+	e.wideOf(group).add(other.low, other.middle, other.high, other.count)
 	return rest
 }
 
 func (e *exactSummer) results() (arrow.Array, error) {
-	sums := e.of[1:]
+	sums := make([]exactSum, len(e.of)-1)
+	for i := range sums {
+		sums[i] = e.total(i + 1)
+	}
 	switch e.kind.ID() {
 	case arrow.FLOAT64:
 		return fixedArray(e.budget, e.kind, len(sums), func(i int) (float64, bool) {
