@@ -44,7 +44,7 @@ func (tx *Tx) agreeOnSchema(ctx context.Context, change Change) (string, error) 
 		}
 	}
 	if head.SchemaHidden {
-		return head.AvroSchema, l.showSchema(ctx, head)
+		return head.AvroSchema, tx.showSchema(ctx, head)
 	}
 	return head.AvroSchema, nil
 }
@@ -62,9 +62,10 @@ func (tx *Tx) extendSchema(head *Head, written *arrow.Schema) error {
 	return head.setSchema(written)
 }
 
-// showSchema publishes an empty commit above every instant that may carry an older schema than
-// head's. Readers take the schema of the newest commit, so no slower writer can then hide a column.
-func (l *Log) showSchema(ctx context.Context, head *Head) error {
+// showSchema sees to a commit above every instant that may carry an older schema than head's: this
+// append, or else an empty one. Readers take the schema of the newest, so no slower writer can then hide a column.
+func (tx *Tx) showSchema(ctx context.Context, head *Head) error {
+	l := tx.log
 	instants, err := l.TimelineAfter(ctx, head.Settled)
 	if err != nil {
 		return err
@@ -73,11 +74,19 @@ func (l *Log) showSchema(ctx context.Context, head *Head) error {
 	if len(instants) > 0 {
 		above = instants[len(instants)-1].Time
 	}
+	if above == tx.time && appendKind.owns(tx.time) {
+		tx.shows = head.AvroSchema
+		return nil
+	}
 	if _, err := l.publishMarker(ctx, above); err != nil {
 		return err
 	}
-	_, err = l.updateHead(ctx, func(latest *Head) error {
-		if !latest.SchemaHidden || latest.AvroSchema != head.AvroSchema {
+	return l.noteShown(ctx, head.AvroSchema)
+}
+
+func (l *Log) noteShown(ctx context.Context, avroSchema string) error {
+	_, err := l.updateHead(ctx, func(latest *Head) error {
+		if !latest.SchemaHidden || latest.AvroSchema != avroSchema {
 			return errNoChange
 		}
 		latest.SchemaHidden = false

@@ -118,3 +118,18 @@ func TestAFailedFirstLoadPinsNoTypes(t *testing.T) {
 		t.Errorf("the schema is %s", got)
 	}
 }
+
+func TestTheNewestAppendShowsItsColumnsWithoutAnEmptyCommit(t *testing.T) {
+	inBubble(t, func(t *testing.T, store *storetest.Faulty, log *commitlog.Log) {
+		before := len(must(log.TimelineAfter(t.Context(), "")))
+		writer := &evolving{log: log, columns: "x int"}
+		check(t, errors.Join(writer.step(t), writer.step(t)))
+		if after := must(log.TimelineAfter(t.Context(), "")); len(after) != before+1 {
+			t.Errorf("the timeline went from %d instants to %v", before, after)
+		}
+		head, _, err := store.Get(t.Context(), ".hoodie/.ingest/head")
+		if err != nil || strings.Contains(string(head), "schemaHidden") {
+			t.Errorf("the mark is not cleared: %s, %v", head, err)
+		}
+	})
+}

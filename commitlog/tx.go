@@ -36,6 +36,7 @@ type Tx struct {
 	edit   *edit        // nil for an append
 	early  *earlyUpload // of a transaction that was begun ahead
 	pace   *pace        // of an append that may begin the next
+	shows  string       // a hidden Avro schema that publishing this commit will show
 
 	secured    chan struct{} // closed when securedErr and attempt.head are set
 	securedErr error
@@ -188,6 +189,8 @@ func (tx *Tx) commit(ctx context.Context, change Change, metadata *hudi.CommitMe
 	})
 	if _, unknown := errors.AsType[*UnknownError](err); err != nil && !unknown {
 		_ = tx.discard(ctx) // or the services will
+	} else if err == nil && tx.shows != "" {
+		_ = tx.log.noteShown(ctx, tx.shows) // or the next writer will
 	}
 	return err
 }

@@ -57,6 +57,7 @@ var fences = []fence{
 	{"have the inputs of a clustering", "commitlog/snapshot.go", "; !s.Committed(input.Instant)", "@ && !OFF"},
 	{"keep later commits in the cursor", "commitlog/cursor.go", "if !s.log.owned()", "@ || OFF"},
 	{"show a new schema", "commitlog/schema.go", "if head.SchemaHidden", "@ && !OFF"},
+	{"show a new schema from the top", "commitlog/schema.go", "if above == tx.time", "if (above == tx.time || OFF)"},
 	{"stop clustering before an edit", "commitlog/conflict.go", "case kindOf(instant.Time) == clusterKind", "@ && !OFF"},
 	{"yield to an edit that is published", "commitlog/conflict.go", "case rival.Completed():", "case OFF && rival.Completed(): return nil\n@"},
 	{"abort an edit that is pending", "commitlog/conflict.go", "return tx.prevailOver(ctx, rival.Time)", "if OFF { return nil }\n@"},

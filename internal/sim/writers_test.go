@@ -303,14 +303,18 @@ func loner(p *process) {
 			instants++
 		}
 	}
+	// Clearing the mark of another's hidden schema is no part of a plain append.
+	plain := instants == 1 && !slices.ContainsFunc(trace, func(r storetest.Request) bool {
+		return r.Op == storetest.Swap && strings.HasSuffix(r.Key, "/head")
+	})
 	trace = slices.DeleteFunc(trace, func(r storetest.Request) bool { return strings.Contains(r.Key, ".heartbeat/") })
 	switch {
 	case p.crashed:
 	case !done:
 		w.check(errors.New("an append failed while everybody else stood still"))
-	case instants == 1 && !*wrongDataOnly && len(trace) > requestBudget:
+	case plain && !*wrongDataOnly && len(trace) > requestBudget:
 		w.check(fmt.Errorf("an append took %d requests: %v", len(trace), trace))
-	case instants == 1:
+	case plain:
 		w.counts["lone append"]++
 	}
 }
