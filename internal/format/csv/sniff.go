@@ -36,6 +36,10 @@ type sample struct {
 	text  []byte
 	rows  []sampleRow
 	width int // the most common number of fields
+
+	// The cells of the header are asked for many times.
+	lastStart int
+	lastCells []string
 }
 
 func newSample(d dialect, text []byte, at, most int) *sample {
@@ -60,11 +64,13 @@ func newSample(d dialect, text []byte, at, most int) *sample {
 
 // cells returns the texts of a row's fields, trimmed.
 func (s *sample) cells(r sampleRow) []string {
-	cells := make([]string, len(r.bounds)/2)
-	for i := range cells {
-		cells[i] = s.cell(r, i)
+	if s.lastCells == nil || s.lastStart != r.start {
+		s.lastStart, s.lastCells = r.start, make([]string, len(r.bounds)/2)
+		for i := range s.lastCells {
+			s.lastCells[i] = s.cell(r, i)
+		}
 	}
-	return cells
+	return s.lastCells
 }
 
 func (s *sample) cell(r sampleRow, i int) string {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -51,11 +52,25 @@ func NewSource(in format.Input, opts *format.Options) (*Source, error) {
 	if s.encoding, err = opts.TextEncoding(); err != nil {
 		return nil, err
 	}
-	s.first = padded(int(min(in.Size, rangeBytes)))
+	s.first = firstRanges.Get().(*firstRange)[:min(in.Size, rangeBytes)]
+	clear(s.first[len(s.first):][:padding])
 	return s, s.readAt(in.Data, s.first, 0)
 }
 
-func padded(n int) []byte { return make([]byte, n, n+1+kernel.Margin) }
+const padding = 1 + kernel.Margin
+
+// firstRanges spares the collector a copy of every small file.
+var firstRanges = sync.Pool{New: func() any { return new(firstRange) }}
+
+type firstRange [rangeBytes + padding]byte
+
+// recycle ends the use of the source's bytes. A source that is only dropped leaks nothing.
+func (s *Source) recycle() {
+	if s.first != nil {
+		firstRanges.Put((*firstRange)(s.first[:cap(s.first)]))
+		s.first, s.head = nil, nil
+	}
+}
 
 // Magic returns the input's first bytes, as they are.
 func (s *Source) Magic() []byte { return s.first }
@@ -107,7 +122,8 @@ func (s *Source) Head(n int) (head []byte, complete bool, err error) {
 		return nil, false, err
 	}
 	defer text.close()
-	head = padded(max(n, rangeBytes))
+	n = max(n, rangeBytes)
+	head = make([]byte, n, n+padding)
 	read, err := text.fill(head)
 	s.head, s.complete = head[:read], read < len(head)
 	return s.head, s.complete, err
