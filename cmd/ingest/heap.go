@@ -14,7 +14,8 @@ const (
 	// firstHeap is allocated before the first collection, which a small job then never needs.
 	firstHeap = 12 << 20
 	// The heap grows by so many percent between collections, and by more while they come in quick succession.
-	usualGrowth, eagerGrowth = 100, 200
+	// Most of it is reused buffers, which cost a collection nothing, so the usual growth is small.
+	usualGrowth, eagerGrowth = 25, 200
 	// firstGrowth holds for one interval, in which a job takes its buffers and a collection would free little.
 	firstGrowth = 800
 	// The runtime first collects at this size, times the growth.
@@ -39,7 +40,7 @@ func limitHeap(memory int64) {
 // steerHeap starts after the first collection.
 func steerHeap(memory int64) {
 	setGrowth(firstGrowth)
-	growth := usualGrowth
+	growth := eagerGrowth
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}}
 	metrics.Read(samples)
 	for range time.Tick(heapCheckInterval) {
@@ -49,7 +50,7 @@ func steerHeap(memory int64) {
 		if collections := samples[1].Value.Uint64() - before; collections > 1 {
 			growth = eagerGrowth
 		} else if collections == 0 {
-			growth = usualGrowth
+			growth = max(growth/2, usualGrowth)
 		}
 		setGrowth(growth)
 	}
