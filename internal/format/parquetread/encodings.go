@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"github.com/parquet-go/parquet-go/format"
+
+	"ingest/internal/batch"
 )
 
 // decoder reads the values of one page that has no dictionary.
@@ -53,51 +55,54 @@ func (d *plainFixed) decode(out *values, n int) error {
 }
 
 // plainText decodes values that each follow their length.
-type plainText struct{ data []byte }
+type plainText struct {
+	data  []byte
+	usual int // length, of late
+}
 
 func (d *plainText) reset(data []byte) error { d.data = data; return nil }
 
+// decode learns the size of the text only as it copies it, so it makes room as it goes.
 func (d *plainText) decode(out *values, n int) error {
-	data := d.data
-	if 4*n > len(data) {
+	if 4*n > len(d.data) {
 		return errShortPage
 	}
-	start := len(out.data.bytes)
-	ends, read, end := out.extendOffsets(n), 0, start
-	for i := range ends {
-		if read+4 > len(data) {
+	for ends := out.extendOffsets(n); len(ends) > 0; {
+		if len(d.data) < 4 || int(binary.LittleEndian.Uint32(d.data)) > len(d.data)-4 {
 			return errShortPage
 		}
-		size := int(binary.LittleEndian.Uint32(data[read : read+4]))
-		read, end = read+4+size, end+size
-		ends[i] = int32(end)
+		start := len(out.data.bytes)
+		if _, err := out.extendText(max(int(binary.LittleEndian.Uint32(d.data)), min(d.usual*len(ends), len(d.data), usualBatchBytes))); err != nil {
+			return err
+		}
+		text := out.data.bytes[:min(cap(out.data.bytes)-batch.Padding, maxBatchBytes)]
+		done, end := copyWithoutLengths(text, start, d.data, ends)
+		out.data.bytes, d.data, ends, d.usual = text[:end], d.data[end-start+4*done:], ends[done:], (end-start)/done+1
 	}
-	if read > len(data) {
-		return errShortPage
-	}
-	if _, err := out.extendText(end - start); err != nil {
-		return err
-	}
-	copyWithoutLengths(out.data.bytes, start, data, ends)
-	d.data = data[read:]
 	return nil
 }
 
-// copyWithoutLengths relies on the padding of both slices: most values are short, and a copy of fixed size needs no call.
-func copyWithoutLengths(text []byte, start int, data []byte, ends []int32) {
+// copyWithoutLengths stops at a value that either slice has no room for. It relies on the padding
+// of both: most values are short, and a copy of fixed size needs no call.
+func copyWithoutLengths(text []byte, end int, data []byte, ends []int32) (done, _ int) {
 	const wide = 48
-	text, data = text[:len(text)+wide], data[:len(data)+wide]
-	read := 4
-	for _, end := range ends {
-		size := int(end) - start
+	_, _ = text[:len(text)+wide], data[:len(data)+4+wide]
+	to, from, read := unsafe.Pointer(unsafe.SliceData(text)), unsafe.Pointer(unsafe.SliceData(data)), 0
+	for i := range ends {
+		size := int(binary.LittleEndian.Uint32((*[4]byte)(unsafe.Add(from, read))[:]))
+		if read += 4; read+size > len(data) || end+size > len(text) {
+			return i, end
+		}
 		if size <= wide {
-			to, from := (*[3][16]byte)(unsafe.Pointer(&text[start])), (*[3][16]byte)(unsafe.Pointer(&data[read]))
+			to, from := (*[3][16]byte)(unsafe.Add(to, end)), (*[3][16]byte)(unsafe.Add(from, read))
 			to[0], to[1], to[2] = from[0], from[1], from[2]
 		} else {
-			copy(text[start:end], data[read:])
+			copy(text[end:end+size], data[read:])
 		}
-		start, read = int(end), read+size+4
+		read, end = read+size, end+size
+		ends[i] = int32(end)
 	}
+	return len(ends), end
 }
 
 type plainBooleans struct {

@@ -3,6 +3,7 @@ package parquetread
 import (
 	"context"
 	"io"
+	"runtime"
 
 	"github.com/apache/arrow/go/v17/arrow"
 
@@ -15,6 +16,8 @@ const (
 	// Of the memory budget, one part in so many goes to the fetched bytes of a row group, and one to row groups ahead.
 	windowShare = 8
 	aheadShare  = 16
+	// aheadBytesPerCore is half a usual row group. More would only push the current one out of the cache.
+	aheadBytesPerCore = 5 << 20
 	// A writer holds all rows of a group that it copies, so the group must be a small part of the budget.
 	copiedShare = 6
 )
@@ -69,8 +72,8 @@ func (r *Rows) Schema() *arrow.Schema { return r.schema }
 // openAhead opens up to most row groups: the next in any case if none is being read, and others as memory allows.
 func (r *Rows) openAhead(most int) {
 	room := r.budget.Limit() / aheadShare
-	if r.copyable { // little else is done to its rows, so decompression must start earlier
-		room *= 2
+	if r.copyable { // little else is done to its rows, so half the cores should be decompressing
+		room = min(2*room, int64(runtime.GOMAXPROCS(0))*aheadBytesPerCore)
 	}
 	for _, g := range r.ahead {
 		room -= g.footprint
