@@ -54,7 +54,7 @@ func (l *Log) Retire(ctx context.Context, grace time.Duration) (time.Duration, e
 	}
 	if slices.ContainsFunc(archived, func(i Instant) bool { return i.Completed() && i.Time <= announced.Through }) {
 		if wait := grace - head.Modified.Sub(info.Modified); wait > 0 {
-			return wait, nil
+			return min(wait, grace), nil // the head that was read may be far older than the announcement
 		}
 		if archived, err = l.deleteCompleted(ctx, archived, later, announced); err != nil || len(archived) == 0 {
 			return 0, err

@@ -120,3 +120,16 @@ func TestArchivalKeepsACommitThatIsNotSaved(t *testing.T) {
 		}
 	})
 }
+
+func TestRetireNeverAsksForMoreThanTheGraceTime(t *testing.T) {
+	inBubble(t, func(t *testing.T, _ *storetest.Faulty, log *commitlog.Log) {
+		must(log.Mark(t.Context(), ""))
+		settleNow(t, log)
+		check(t, log.Archive(t.Context(), must(log.PlanArchive(t.Context(), 1))))
+		time.Sleep(time.Hour) // in which the head is not written
+		announced, again := must(log.Retire(t.Context(), time.Second)), must(log.Retire(t.Context(), time.Second))
+		if announced != 2*time.Second || again != announced {
+			t.Errorf("it asks for %v, and then for %v", announced, again)
+		}
+	})
+}
