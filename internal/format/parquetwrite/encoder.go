@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/apache/arrow/go/v17/arrow"
@@ -32,6 +33,8 @@ type Encoder struct {
 	workers      chan struct{}
 
 	heldBytes, heldBatches atomic.Int64 // of live Rows
+	// spareColumns holds those of released Rows, of which small files and many partitions make thousands.
+	spareColumns sync.Pool
 }
 
 // node is a field of the schema.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/apache/arrow/go/v17/arrow"
 	"github.com/apache/arrow/go/v17/arrow/array"
@@ -91,7 +92,12 @@ func (e *Encoder) Shred(record arrow.Record) (*Rows, error) {
 }
 
 func (e *Encoder) newRows(length int) *Rows {
-	r := &Rows{encoder: e, length: length, columns: make([]column, 0, len(e.given))}
+	r := &Rows{encoder: e, length: length}
+	if spare, ok := e.spareColumns.Get().(*column); ok {
+		r.columns = unsafe.Slice(spare, len(e.given))[:0]
+	} else {
+		r.columns = make([]column, 0, len(e.given))
+	}
 	r.holders.Store(1)
 	e.heldBatches.Add(1)
 	return r
@@ -113,6 +119,8 @@ func (r *Rows) Release() {
 	}
 	r.encoder.heldBytes.Add(-r.heldBytes)
 	r.encoder.heldBatches.Add(-1)
+	clear(r.columns)
+	r.encoder.spareColumns.Put(unsafe.SliceData(r.columns))
 	r.columns, r.arrays, r.blocks = nil, nil, nil
 }
 
