@@ -15,6 +15,8 @@ type Spool struct {
 	encoder *Encoder
 	shared  []sharedDictionary // by column
 
+	largestBlock int
+
 	pieces  []Piece
 	owners  [][]byte // for each piece, the int32 place in buckets of each row's bucket
 	buckets []int32  // that have rows, in order of appearance
@@ -97,7 +99,8 @@ func (s *Spool) Drain() (block []byte, packs []Pack) {
 			packs[place].Unpacked += section.unpacked(place)
 		}
 	}
-	block = s.encoder.budget.Raw(total)
+	s.largestBlock = max(s.largestBlock, total) // so that one block serves again and again
+	block = s.encoder.budget.Raw(s.largestBlock)[:total]
 
 	// Parts are handed out in order, as each starts where the one before ends.
 	var mu sync.Mutex
