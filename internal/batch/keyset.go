@@ -45,6 +45,11 @@ func (s *KeySet) Len() int { return s.keys.Len() }
 // At returns the key with the given number.
 func (s *KeySet) At(id int) []byte { return s.keys.At(id) }
 
+// Keys returns all keys by their numbers, valid until the set changes.
+func (s *KeySet) Keys() *Keys {
+	return &Keys{data: append(s.keys.data, make([]byte, KeyPadding)...), starts: s.keys.starts}
+}
+
 // Bytes returns the memory that the set holds.
 func (s *KeySet) Bytes() int64 {
 	return int64(16*cap(s.slots) + cap(s.keys.data) + 8*cap(s.keys.starts))

@@ -3,6 +3,7 @@ package batch
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 )
 
 // sortEntry is a row, with the eight bytes of its key that are being sorted by.
@@ -16,6 +17,16 @@ const (
 	// fewEntries are sorted faster by insertion than by counting.
 	fewEntries = 64
 )
+
+// Order returns the rows in the order of their keys.
+func (k *Keys) Order(budget *Budget) []int32 {
+	if k.Len() == 0 {
+		return nil
+	}
+	order, memory := sortedRows(budget, []Keys{*k})
+	defer budget.Free(memory)
+	return slices.Clone(order)
+}
 
 // sortedRows returns the rows of keys, numbered through, in stable order, and the block of memory to free afterwards.
 func sortedRows(budget *Budget, keys []Keys) ([]int32, []byte) {

@@ -74,17 +74,11 @@ func (g GroupBy) Prepare(_ context.Context, env *pipeline.Env, inputs []*arrow.S
 	}
 	run.keyed, run.output = expr.Append(inputs[0], values...), schema.SafeNames(arrow.NewSchema(fields, nil))
 	run.sorter = batch.NewSorter(env.Budget, env.Spill, partialStates, byFirstKey)
-	return &pipeline.Plan{Schema: run.output, Run: run.accumulate, End: run.combine, Close: run.sorter.Close}, nil
+	return &pipeline.Plan{Schema: run.output, Run: run.accumulate, End: run.combine, Close: run.close}, nil
 }
 
-// partialStates is what the copies hand to the sorter. A key is the group's, then a tag: 0 for the
-// states of all aggregates, or a distinct count's number from 1, followed by one value.
-var partialStates = arrow.NewSchema([]arrow.Field{keyField, schema.NewField("states", arrow.BinaryTypes.Binary)}, nil)
-
-const tagBytes = 4
-
 // grouping is one run of a GroupBy. Each copy aggregates into a table of its own, which it empties
-// into a shared sorter when it is full and at the end. Equal keys then meet there.
+// into a shared sorter when it is full. Equal keys meet there, or when the tables are joined at the end.
 type grouping struct {
 	env    *pipeline.Env
 	keyed  *expr.Projection // its Outputs are the keys, then the operands
@@ -92,48 +86,15 @@ type grouping struct {
 	calls  []aggregateCall
 	output *arrow.Schema
 
-	sorting sync.Mutex
+	mu      sync.Mutex
 	sorter  *batch.Sorter
-}
-
-// groupTable holds the states of some groups, which are numbered from 1.
-// Group 0 takes the nulls, so that no aggregate needs to look for them.
-type groupTable struct {
-	groups      batch.KeySet
-	distinct    batch.KeySet
-	aggregators []aggregator
-}
-
-func (g *grouping) newTable() *groupTable {
-	t := new(groupTable)
-	for _, call := range g.calls {
-		t.aggregators = append(t.aggregators, call.start(g.env.Budget))
-	}
-	return t
-}
-
-func (t *groupTable) entries() int { return t.groups.Len() + t.distinct.Len() }
-
-func (t *groupTable) reset() {
-	t.groups.Reset()
-	t.distinct.Reset()
-	for _, a := range t.aggregators {
-		a.resize(0)
-	}
-}
-
-func (t *groupTable) bytes() int64 {
-	total := t.groups.Bytes() + t.distinct.Bytes()
-	for _, a := range t.aggregators {
-		total += a.bytes()
-	}
-	return total
+	flushed bool // the sorter has rows
+	retired *groupTable
 }
 
 func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 	const alwaysAllowed = 64 << 10
-	table, memory := g.newTable(), reservation{budget: g.env.Budget}
-	defer memory.resize(0)
+	table := g.newTable()
 	scratch := groupScratch{numberer: newNumberer(g.env, func(keys *batch.Keys, groups []int32) {
 		table.groups.AddAll(keys, groups)
 		for i := range groups {
@@ -142,11 +103,11 @@ func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 	})}
 	// The table grows until it passes its share, by at most one doubling. From then on it is
 	// emptied before it would grow again, unless the budget wants its memory back.
-	share, mostEntries := g.env.Budget.Limit()/int64(4*g.env.Copies), math.MaxInt32
+	share, mostEntries := g.share(), math.MaxInt32
 	err := eachKeyed(g.env, port, 0, g.keyed, func(in pipeline.Batch) error {
 		g.add(table, in, &scratch)
 		size := table.bytes()
-		fits := size <= alwaysAllowed || size <= 2*share && memory.resize(size)
+		fits := size <= alwaysAllowed || size <= 2*share && table.memory.resize(size)
 		if size > max(share, alwaysAllowed) {
 			mostEntries = min(mostEntries, table.entries())
 		}
@@ -156,15 +117,16 @@ func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 		err := g.flush(ctx, table)
 		scratch.numberer.forget()
 		if table.reset(); !fits {
+			table.release()
 			table, mostEntries = g.newTable(), math.MaxInt32
-			memory.resize(0)
 		}
 		return err
 	})
 	if err != nil {
+		table.release()
 		return err
 	}
-	return g.flush(ctx, table)
+	return g.retire(ctx, table)
 }
 
 type groupScratch struct {
@@ -203,49 +165,73 @@ func (g *grouping) add(table *groupTable, in pipeline.Batch, scratch *groupScrat
 	}
 }
 
-func (t *groupTable) addDistinct(tag uint32, groups []int32, scratch *groupScratch) {
-	for row, group := range groups {
-		if group > 0 {
-			key := binary.BigEndian.AppendUint32(append(scratch.key[:0], t.groups.At(int(group-1))...), tag)
-			scratch.key = slices.Grow(append(key, scratch.values.At(row)...), batch.KeyPadding)
-			t.distinct.Add(scratch.key)
-		}
-	}
-}
-
 func (g *grouping) flush(ctx context.Context, t *groupTable) error {
-	groups, total := t.groups.Len(), t.entries()
-	most := rowsPerBatch(t.bytes() / int64(max(total, 1)))
-	for first := 0; first < total; first += most {
-		rows := min(most, total-first)
-		keys := binaryArray(g.env.Budget, rows, func(dst []byte, i int) []byte {
-			if first+i >= groups {
-				return append(dst, t.distinct.At(first+i-groups)...)
-			}
-			return binary.BigEndian.AppendUint32(append(dst, t.groups.At(first+i)...), 0)
-		})
-		partial := newBatch(partialStates, keys, binaryArray(g.env.Budget, rows, func(dst []byte, i int) []byte {
-			for _, a := range t.aggregators {
-				if first+i < groups {
-					dst = a.save(dst, first+i+1)
-				}
-			}
-			return dst
-		}))
-		g.sorting.Lock()
-		err := g.sorter.Add(ctx, partial)
-		g.sorting.Unlock()
-		if partial.Release(); err != nil {
+	partials := t.partials(g.env.Budget, func(place int) int { return place })
+	defer partials.release()
+	for ; partials.more(); partials.row = partials.block.Rows() {
+		g.mu.Lock()
+		err := g.sorter.Add(ctx, partials.block)
+		g.flushed = true
+		g.mu.Unlock()
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// retire takes over the table of a copy that has ended. Modest tables are joined into one, which may need no sorter.
+func (g *grouping) retire(ctx context.Context, t *groupTable) error {
+	for t.distinct.Len() == 0 && t.bytes() <= g.share() && t.memory.resize(t.bytes()) {
+		g.mu.Lock()
+		other := g.retired
+		if g.retired = nil; other == nil {
+			g.retired = t
+		}
+		if g.mu.Unlock(); other == nil {
+			return nil
+		}
+		t.absorb(other)
+		other.release()
+	}
+	defer t.release()
+	return g.flush(ctx, t)
+}
+
+// share is the memory at which the table of one copy stops growing.
+func (g *grouping) share() int64 { return g.env.Budget.Limit() / int64(4*g.env.Copies) }
+
+// allPartials returns the partial states in the order of their keys.
+func (g *grouping) allPartials(ctx context.Context) (*cursor, error) {
+	t := g.retired
+	if t == nil {
+		return sorted(ctx, g.sorter), nil
+	}
+	if !g.flushed {
+		order := t.groups.Keys().Order(g.env.Budget)
+		return t.partials(g.env.Budget, func(place int) int { return int(order[place]) }), nil
+	}
+	defer t.release()
+	g.retired = nil
+	return sorted(ctx, g.sorter), g.flush(ctx, t)
+}
+
+func (g *grouping) close() error {
+	if g.retired != nil {
+		g.retired.release()
+		g.retired = nil
+	}
+	return g.sorter.Close()
+}
+
 // combine merges the partial states of each group, and emits the results.
 func (g *grouping) combine(ctx context.Context, port *pipeline.Port) error {
-	partials, decoder := sorted(ctx, g.sorter), newKeyDecoder(g.env.Budget, g.output.Fields()[:g.keys])
+	partials, err := g.allPartials(ctx)
+	if err != nil {
+		return err
+	}
 	defer partials.release()
+	decoder := newKeyDecoder(g.env.Budget, g.output.Fields()[:g.keys])
 	defer release(decoder)
 	table, groups, held := g.newTable(), 0, 0
 	var groupKey, previous []byte
@@ -275,7 +261,7 @@ func (g *grouping) combine(ctx context.Context, port *pipeline.Port) error {
 			table.aggregators[tag-1].(*counter).of[groups]++
 		}
 	}
-	if err := errors.Join(partials.failure(), g.sorter.Close()); err != nil {
+	if err := errors.Join(partials.failure(), g.close()); err != nil {
 		return err
 	}
 	if g.keys == 0 {

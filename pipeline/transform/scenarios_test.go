@@ -115,7 +115,7 @@ func TestCopiesAndMemoryChangeNoResult(t *testing.T) {
 		if len(want.rows) == 0 || want.spilled > 0 {
 			t.Errorf("%s: %d rows, and %d bytes spilled", s.steps, len(want.rows), want.spilled)
 		}
-		for _, how := range []setup{cramped, {memory: 100 << 10, copies: 2, batchRows: 250, barriers: true}} {
+		for _, how := range []setup{cramped, {memory: 100 << 10, copies: 2, batchRows: 250, barriers: true}, {memory: roomy.memory, copies: 4, batchRows: 50}} {
 			got := mustRun(t, in, how, s.steps)
 			sameRows(t, fmt.Sprintf("%s\n%+v", s.steps, how), inOrder(s.sql, got.rows), inOrder(s.sql, want.rows))
 			if how == cramped && s.spills && got.spilled == 0 {

@@ -1,6 +1,7 @@
 package transform_test
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/big"
@@ -203,5 +204,19 @@ func TestExamplesRun(t *testing.T) {
 		if out := mustRun(t, in, roomy, steps); len(out.rows) == 0 {
 			t.Errorf("the example of %s gives no rows", kind.Name)
 		}
+	}
+}
+
+func TestGroupsOfManyBatchesComeOutWholeAndInOrder(t *testing.T) {
+	const groups = 20_000
+	steps := fmt.Sprintf(`a: {generate: {rows: %d}}
+b: {from: a, group_by: {keys: k=%[2]d - id %% %[2]d, aggregate: {n: count(*), total: sum(id), most: max(id), last: last(id)}}}`, 3*groups, groups)
+	var want []string
+	for k := 1; k <= groups; k++ {
+		first := cmp.Or(groups-k, groups)
+		want = append(want, fmt.Sprint(k, 3, 3*first+3*groups, first+2*groups, first+2*groups))
+	}
+	for _, memory := range []int64{1, 8 << 20, 32 << 20, roomy.memory} {
+		sameRows(t, fmt.Sprint("memory ", memory), mustRun(t, small(t), setup{memory: memory, copies: 3, batchRows: 1000}, steps).rows, want)
 	}
 }
