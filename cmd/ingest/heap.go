@@ -14,8 +14,9 @@ const (
 	// firstHeap is allocated before the first collection, which a small job then never needs.
 	firstHeap = 12 << 20
 	// The heap grows by so many percent between collections, and by more while they come in quick succession.
-	// Most of it is reused buffers, which cost a collection nothing, so the usual growth is small.
-	usualGrowth, eagerGrowth = 25, 200
+	// It grows less while it is mostly buffers, which cost a collection nothing: up to cheapScan bytes hold pointers.
+	leanGrowth, usualGrowth, eagerGrowth = 25, 100, 200
+	cheapScan                            = 16 << 20
 	// firstGrowth holds for one interval, in which a job takes its buffers and a collection would free little.
 	firstGrowth = 800
 	// The runtime first collects at this size, times the growth.
@@ -41,7 +42,7 @@ func limitHeap(memory int64) {
 func steerHeap(memory int64) {
 	setGrowth(firstGrowth)
 	growth := eagerGrowth
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/scan/heap:bytes"}}
 	metrics.Read(samples)
 	for range time.Tick(heapCheckInterval) {
 		before := samples[1].Value.Uint64()
@@ -50,7 +51,10 @@ func steerHeap(memory int64) {
 		if collections := samples[1].Value.Uint64() - before; collections > 1 {
 			growth = eagerGrowth
 		} else if collections == 0 {
-			growth = max(growth/2, usualGrowth)
+			growth = max(growth/2, leanGrowth)
+		}
+		if samples[2].Value.Uint64() > cheapScan {
+			growth = max(growth, usualGrowth)
 		}
 		setGrowth(growth)
 	}
