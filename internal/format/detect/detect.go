@@ -40,6 +40,10 @@ var extensions = map[string]string{
 	".parquet": "parquet", ".avro": "avro", ".arrow": "arrow", ".arrows": "arrow", ".feather": "arrow",
 }
 
+var binaryFormats = map[string]func(context.Context, format.Input, format.Options) (format.Reader, error){
+	"parquet": parquetread.Open, "avro": avro.Open, "arrow": ipc.Open,
+}
+
 // Open returns a reader for an input.
 func Open(ctx context.Context, in format.Input, opts format.Options) (format.Reader, error) {
 	if err := opts.Validate(); err != nil {
@@ -60,13 +64,11 @@ func open(ctx context.Context, source *textfile.Source) (r format.Reader, err er
 			return nil, err
 		}
 	}
+	if openBinary := binaryFormats[kind]; openBinary != nil {
+		source.Recycle()
+		return openBinary(ctx, in, opts)
+	}
 	switch kind {
-	case "parquet":
-		return parquetread.Open(ctx, in, opts)
-	case "avro":
-		return avro.Open(ctx, in, opts)
-	case "arrow":
-		return ipc.Open(ctx, in, opts)
 	case "json", "jsonl":
 		return json.Open(source)
 	case "tsv":

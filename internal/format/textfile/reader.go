@@ -116,6 +116,6 @@ func (r *reader) Close() error {
 	if r.notation != nil {
 		r.notation.pass.close()
 	}
-	r.source.recycle()
+	r.source.Recycle()
 	return nil
 }

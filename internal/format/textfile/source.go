@@ -64,8 +64,8 @@ var firstRanges = sync.Pool{New: func() any { return new(firstRange) }}
 
 type firstRange [rangeBytes + padding]byte
 
-// recycle ends the use of the source's bytes. A source that is only dropped leaks nothing.
-func (s *Source) recycle() {
+// Recycle ends the use of the source's bytes. A source that is only dropped leaks nothing.
+func (s *Source) Recycle() {
 	if s.first != nil {
 		firstRanges.Put((*firstRange)(s.first[:cap(s.first)]))
 		s.first, s.head = nil, nil
