@@ -15,7 +15,7 @@ type Spool struct {
 	encoder *Encoder
 	shared  []sharedDictionary // by column
 
-	largestBlock int
+	blockBytes int // stays the same while it can, so that one block serves again and again
 
 	pieces  []Piece
 	owners  [][]byte // for each piece, the int32 place in buckets of each row's bucket
@@ -99,8 +99,10 @@ func (s *Spool) Drain() (block []byte, packs []Pack) {
 			packs[place].Unpacked += section.unpacked(place)
 		}
 	}
-	s.largestBlock = max(s.largestBlock, total) // so that one block serves again and again
-	block = s.encoder.budget.Raw(s.largestBlock)[:total]
+	if total > s.blockBytes || total < s.blockBytes/4*3 {
+		s.blockBytes = total
+	}
+	block = s.encoder.budget.Raw(s.blockBytes)[:total]
 
 	// Parts are handed out in order, as each starts where the one before ends.
 	var mu sync.Mutex
