@@ -94,7 +94,12 @@ type grouping struct {
 
 func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 	const alwaysAllowed = 64 << 10
-	table := g.newTable()
+	table, retired := g.newTable(), false
+	defer func() {
+		if !retired {
+			table.release()
+		}
+	}()
 	scratch := groupScratch{numberer: newNumberer(g.env, func(keys *batch.Keys, groups []int32) {
 		table.groups.AddAll(keys, groups)
 		for i := range groups {
@@ -123,9 +128,9 @@ func (g *grouping) accumulate(ctx context.Context, port *pipeline.Port) error {
 		return err
 	})
 	if err != nil {
-		table.release()
 		return err
 	}
+	retired = true
 	return g.retire(ctx, table)
 }
 
