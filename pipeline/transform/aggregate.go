@@ -71,7 +71,8 @@ func bindAggregate(text string, input *arrow.Schema) (call aggregateCall, operan
 	}
 }
 
-func resized[S any](states []S, groups int) []S {
+// withGroups cuts states to so many groups, or adds zeros.
+func withGroups[S any](states []S, groups int) []S {
 	added := max(groups-len(states), 0)
 	return append(batch.Grow(states, added), make([]S, added)...)[:groups]
 }
@@ -82,7 +83,7 @@ type states[S any] struct {
 	of     []S
 }
 
-func (s *states[S]) resize(groups int) { s.of = resized(s.of, groups) }
+func (s *states[S]) resize(groups int) { s.of = withGroups(s.of, groups) }
 
 func (s *states[S]) save(dst []byte, group int) []byte {
 	return append(dst, batch.View[byte](s.of[group:group+1])...)
@@ -200,7 +201,7 @@ func (c *chooser) resize(groups int) {
 	for group := groups; group < len(c.of); group++ {
 		c.size, c.of[group] = c.size-cap(c.of[group]), nil
 	}
-	c.of = resized(c.of, groups)
+	c.of = withGroups(c.of, groups)
 }
 
 func (c *chooser) offer(group int, candidate []byte) {
