@@ -7,6 +7,15 @@ import (
 
 var motoServer Shared[string]
 
+// serveInTurn takes one request at a time. moto_server has a thread for each, and checks a condition
+// apart from its write, so that two writers can both pass one that DynamoDB lets only one pass.
+const serveInTurn = `
+import sys
+from moto.server import DomainDispatcherApplication, create_backend_app
+from werkzeug.serving import run_simple
+run_simple("127.0.0.1", int(sys.argv[1]), DomainDispatcherApplication(create_backend_app), threaded=False)
+`
+
 // Moto points this test's AWS clients at moto, a stand-in for DynamoDB.
 func Moto(t testing.TB) {
 	t.Helper()
@@ -22,7 +31,7 @@ func MotoURL(t testing.TB) string {
 		port := FreePort(t)
 		Server{
 			Dir:   ServerDir(t, "moto"),
-			Args:  []string{filepath.Join(Tool(t, "moto"), "bin", "moto_server"), "-H", "127.0.0.1", "-p", port},
+			Args:  []string{filepath.Join(Tool(t, "moto"), "bin", "python"), "-c", serveInTurn, port},
 			Ready: Listening("127.0.0.1:" + port),
 		}.Start(t)
 		return "http://127.0.0.1:" + port
